@@ -6,13 +6,13 @@ from types import ModuleType
 
 from pmdecide import datasets
 from pmdecide._decisions.loss import Loss
-from pmdecide._fronts.blocks import class_conditional, class_probabilities, coords, from_pymc, risk
-from pmdecide._fronts.check import Check
-from pmdecide._fronts.decisions import Decisions, decide
-from pmdecide._fronts.fit import Fit, fit, load
-from pmdecide._fronts.known import Known, known
 from pmdecide._messages import DataWarning
 from pmdecide._models.specs import Auto, ConjugatePrior, Gaussian, StudentT
+from pmdecide._public.check import Check
+from pmdecide._public.decisions import Decisions, decide
+from pmdecide._public.fit import Fit, fit, load
+from pmdecide._public.known import Known, known
+from pmdecide._public.own_model import class_conditional, class_probabilities, coords, from_pymc, risk
 
 __version__ = version("pmdecide")
 __all__ = [

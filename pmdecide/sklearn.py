@@ -11,13 +11,13 @@ from sklearn.utils import Tags, assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pmdecide._data.frames import as_frame, tidy
+from pmdecide._data.levels import is_declared, positions
 from pmdecide._decisions.loss import Loss
-from pmdecide._fronts.fit import fit
+from pmdecide._math.risk import first_least
 from pmdecide._messages import listed, quoted
 from pmdecide._models.specs import Model
-from pmdecide._numerics.risk import first_least
-from pmdecide._tables.frames import as_frame, tidy
-from pmdecide._tables.levels import is_declared, positions
+from pmdecide._public.fit import fit
 
 __all__ = ["BayesClassifier"]
 

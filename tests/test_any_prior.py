@@ -16,10 +16,10 @@ from pymc_helpers import REWRITTEN, UNCOMPILED
 from scipy import special, stats
 
 import pmdecide as pmd
+from pmdecide._data.reading import read_training
+from pmdecide._data.screening import screened
 from pmdecide._models.fitting import fit_source, read_model
 from pmdecide._models.sampling import read_sampling
-from pmdecide._tables.reading import read_training
-from pmdecide._tables.screening import screened
 
 
 def unsampled(model, train=None):

@@ -7,8 +7,8 @@ from helpers import COSTS, STRUCTURES, fish, with_gaps
 from scipy import optimize, special, stats
 
 import pmdecide as pmd
+from pmdecide._math.transforms import NormalScores, Transform
 from pmdecide._models.held_out import held_out_log_likelihood
-from pmdecide._numerics.transforms import NormalScores, Transform
 
 
 def log_loss(probabilities, labels):

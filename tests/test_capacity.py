@@ -21,7 +21,7 @@ def total(decisions):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_the_assignment_and_the_worth_of_a_place_are_exact(seed, monkeypatch):
-    monkeypatch.setattr("pmdecide._numerics.assignment._SOLVED_AT_ONCE", 2000 * (seed % 5 == 0))
+    monkeypatch.setattr("pmdecide._math.assignment._SOLVED_AT_ONCE", 2000 * (seed % 5 == 0))
     rng, n = np.random.default_rng(seed), 120
     p = pd.DataFrame(rng.dirichlet([1, 1, 1], n))
     p = p.iloc[rng.integers(6, size=n)] if seed % 3 == 0 else p  # many equal rows

@@ -6,9 +6,9 @@ from helpers import STRUCTURES, fish, with_gaps
 from scipy.special import logsumexp, softmax
 
 import pmdecide as pmd
-from pmdecide._numerics.drawn_predictive import PARTS, DrawnPredictive
-from pmdecide._numerics.joint_draws import joint_density
-from pmdecide._numerics.parameters import Parameters
+from pmdecide._math.drawn_predictive import PARTS, DrawnPredictive
+from pmdecide._math.joint_draws import joint_density
+from pmdecide._math.parameters import Parameters
 
 
 def conjugate_and_rows(structure, d, sizes):

@@ -86,7 +86,7 @@ def test_changing_the_data_afterwards_changes_no_result():
 
 
 def test_a_large_array_that_was_overwritten_is_noticed(monkeypatch):
-    monkeypatch.setattr("pmdecide._tables.rows.CELLS_WORTH_COPYING", 0)
+    monkeypatch.setattr("pmdecide._data.features.CELLS_WORTH_COPYING", 0)
     train = fish()
     X = train.iloc[:, :3].to_numpy().copy()
     decisions = pmd.fit(X.copy(), train["kind"].to_numpy(), pmd.Gaussian(), draws=10).decide(X)

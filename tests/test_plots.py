@@ -12,7 +12,7 @@ from scipy import integrate
 
 import pmdecide as pmd
 from pmdecide import plots
-from pmdecide._numerics.isosurface import zero_surface
+from pmdecide._math.isosurface import zero_surface
 from pmdecide.plots._style import style
 
 PLOTS = [

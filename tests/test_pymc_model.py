@@ -12,9 +12,9 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import pmdecide as pmd
+from pmdecide._math.joint_draws import joint_density
+from pmdecide._math.parameters import Parameters
 from pmdecide._models.priors import PooledPrior
-from pmdecide._numerics.joint_draws import joint_density
-from pmdecide._numerics.parameters import Parameters
 
 SIZES = {"pike": 25, "bream": 18, "carp": 40}
 PRIOR = pmd.ConjugatePrior(

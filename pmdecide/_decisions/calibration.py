@@ -5,8 +5,8 @@ import pandas as pd
 from scipy import special
 
 from pmdecide._decisions.realised import Truth
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.risk import INTERVAL
+from pmdecide._math.arrays import Floats
+from pmdecide._math.risk import INTERVAL
 
 _BINS = 10
 _THRESHOLDS = np.arange(1, 100) / 100

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.levels import positions
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.assignment import cheapest_assignment, worth_of_a_place
+from pmdecide._math.risk import first_least, risks_of
 from pmdecide._messages import counted, listed, quoted
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.assignment import cheapest_assignment, worth_of_a_place
-from pmdecide._numerics.risk import first_least, risks_of
-from pmdecide._tables.levels import positions
 
 _POINTS = 41
 

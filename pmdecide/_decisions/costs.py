@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.columns import read_numbers
+from pmdecide._data.frames import per_row, tidy
 from pmdecide._decisions.uncertain import paired
+from pmdecide._math.arrays import Floats, Ints, Positions
+from pmdecide._math.risk import Cell, conditional_risks, first_least
 from pmdecide._messages import listed, quoted
-from pmdecide._numerics.arrays import Floats, Ints, Positions
-from pmdecide._numerics.risk import Cell, conditional_risks, first_least
-from pmdecide._tables.columns import read_numbers
-from pmdecide._tables.frames import per_row, tidy
 
 
 def column_of(frame: pd.DataFrame | None, name: Hashable, what: str) -> pd.Series:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from pmdecide._decisions.policies import Tally
-from pmdecide._decisions.prevalence import Assumed, some_rows
+from pmdecide._decisions.prevalence import TargetPrevalence, some_rows
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.uncertain import DRAWS, paired
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.blocks import in_parallel, rows_per_block, slices
-from pmdecide._numerics.risk import Cell, central_moments, risks_of, skewed_draws
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.blocks import in_parallel, rows_per_block, slices
+from pmdecide._math.risk import Cell, central_moments, risks_of, skewed_draws
 
 _MOST_DRAWN = 2 * 10**7
 
@@ -22,9 +22,9 @@ class Expected:
 
     def __init__(self, problem: Problem, policies: list[Ints], reweight: bool) -> None:
         self._problem, self._policies, self._reweight = problem, policies, reweight
-        self._mix = Assumed.estimated(problem.evidence) if reweight else problem.assumed
+        self._mix = TargetPrevalence.estimated(problem.predictions) if reweight else problem.assumed
         self._members = (
-            problem.evidence.probabilities(self._mix.shares) if reweight else problem.probabilities
+            problem.predictions.probabilities(self._mix.shares) if reweight else problem.probabilities
         )
         totals = self._members.sum(axis=1)
         self.own_shares = totals / len(problem.chosen)

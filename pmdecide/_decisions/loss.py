@@ -8,16 +8,16 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.frames import tidy
+from pmdecide._data.labels import class_order
+from pmdecide._data.levels import positions
 from pmdecide._decisions.capacity import position_of
 from pmdecide._decisions.costs import ByRow, Costs
 from pmdecide._decisions.uncertain import Uncertain, is_uncertain, read_uncertain
+from pmdecide._math.arrays import Floats
+from pmdecide._math.dominance import best_ranges, never_best
+from pmdecide._math.risk import Cell
 from pmdecide._messages import listed, quoted
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.dominance import best_ranges, never_best
-from pmdecide._numerics.risk import Cell
-from pmdecide._tables.frames import tidy
-from pmdecide._tables.labels import class_order
-from pmdecide._tables.levels import positions
 
 _TITLE = "the cost of each action, by true class"
 _ACTION_AXES = {"action", "actions", "decision", "predicted", "prediction"}

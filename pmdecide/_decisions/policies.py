@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.levels import positions
 from pmdecide._decisions.problem import ROWS_AT_ONCE, Problem
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.blocks import for_blocks
-from pmdecide._numerics.risk import first_least, interval
-from pmdecide._tables.levels import positions
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.blocks import for_blocks
+from pmdecide._math.risk import first_least, interval
 
 
 def policies_of(problem: Problem) -> list[Ints]:
     """Each row's action under the rule, the minimum-error rule, and every constant action."""
     n, actions = len(problem.chosen), np.arange(len(problem.actions))
-    named, trusting = positions(problem.evidence.classes, problem.actions), np.empty(n, np.intp)
+    named, trusting = positions(problem.predictions.classes, problem.actions), np.empty(n, np.intp)
 
     def trust(rows: slice) -> None:
         likeliest = first_least(-problem.probabilities[:, rows])

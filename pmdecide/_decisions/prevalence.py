@@ -9,22 +9,22 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from pmdecide._decisions.evidence import Evidence
+from pmdecide._data.labels import by_class, read_prevalence
+from pmdecide._data.levels import positions
+from pmdecide._decisions.predictions import Predictions
 from pmdecide._decisions.uncertain import DRAWS, is_uncertain, paired, read_uncertain
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.bayes_rule import dirichlet_draws
+from pmdecide._math.blocks import rows_per_block, slices
+from pmdecide._math.mixing import fitted_shares, reweighted, share_draws
 from pmdecide._messages import listed, quoted
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.bayes_rule import dirichlet_draws
-from pmdecide._numerics.blocks import rows_per_block, slices
-from pmdecide._numerics.mixing import fitted_shares, reweighted, share_draws
-from pmdecide._tables.labels import by_class, read_prevalence
-from pmdecide._tables.levels import positions
 
 _FALSE_ALARMS, _LEAST_ROWS, _LEAST_SHIFT = 1e-4, 20, 0.02
 _MOST_CREDITED_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Assumed:
+class TargetPrevalence:
     """`shares` `(K,)` is None for the trained prevalence; `draws` `(K, C)` is None unless it is uncertain."""
 
     source: Literal["in training", "stated", "estimated from these rows"] = "in training"
@@ -32,8 +32,8 @@ class Assumed:
     draws: Floats | None = None
 
     @classmethod
-    def read(cls, evidence: Evidence, prevalence: Any, counts: Any = None) -> Self:
-        classes = evidence.classes
+    def read(cls, predictions: Predictions, prevalence: Any, counts: Any = None) -> Self:
+        classes = predictions.classes
         if counts is not None:
             if prevalence is not None:
                 raise ValueError("Give `prevalence` or `prevalence_counts`, not both.")
@@ -44,7 +44,7 @@ class Assumed:
         if isinstance(prevalence, str):
             if prevalence != "estimate":
                 raise ValueError(f"prevalence is {quoted(prevalence)}. Give shares by class, or 'estimate'.")
-            return cls.estimated(evidence)
+            return cls.estimated(predictions)
         prevalence = _keyed(prevalence)
         if isinstance(prevalence, Mapping) and any(map(is_uncertain, prevalence.values())):
             return cls("stated", *_read_draws(prevalence, classes))
@@ -56,15 +56,15 @@ class Assumed:
             raise
 
     @classmethod
-    def estimated(cls, evidence: Evidence) -> Self:
-        n_classes, n = len(evidence.classes), len(evidence.index)
-        shares, covariance = fitted_shares(evidence.probabilities(np.full(n_classes, 1 / n_classes)))
-        size = evidence.shape[0] * evidence.shape[1]
+    def estimated(cls, predictions: Predictions) -> Self:
+        n_classes, n = len(predictions.classes), len(predictions.index)
+        shares, covariance = fitted_shares(predictions.probabilities(np.full(n_classes, 1 / n_classes)))
+        size = predictions.shape[0] * predictions.shape[1]
         if size > 1 and n:
             # Other parameters would give other expected counts, and the estimate would follow them.
             rows = some_rows(n, n_classes)
             counts = sum(
-                evidence.probability_draws(rows[part], shares, joint=True).sum(axis=1, dtype=float)
+                predictions.probability_draws(rows[part], shares, joint=True).sum(axis=1, dtype=float)
                 for part in slices(len(rows), rows_per_block(n_classes * size, 2**21, least=4))
             )
             covariance = covariance + covariance @ np.cov(counts * (n / len(rows))) @ covariance

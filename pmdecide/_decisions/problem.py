@@ -8,15 +8,15 @@ import pandas as pd
 
 from pmdecide._decisions.capacity import read_capacity
 from pmdecide._decisions.costs import Costs
-from pmdecide._decisions.evidence import Evidence
 from pmdecide._decisions.loss import Loss, as_loss
-from pmdecide._decisions.prevalence import Assumed
+from pmdecide._decisions.predictions import Predictions
+from pmdecide._decisions.prevalence import TargetPrevalence
 from pmdecide._decisions.uncertain import DRAWS, paired
-from pmdecide._numerics.arrays import Floats, Ints, Positions
-from pmdecide._numerics.assignment import cheapest_assignment
-from pmdecide._numerics.blocks import for_blocks, rows_per_block
-from pmdecide._numerics.mixing import reweighted
-from pmdecide._numerics.risk import risks_of
+from pmdecide._math.arrays import Floats, Ints, Positions
+from pmdecide._math.assignment import cheapest_assignment
+from pmdecide._math.blocks import for_blocks, rows_per_block
+from pmdecide._math.mixing import reweighted
+from pmdecide._math.risk import risks_of
 
 ROWS_AT_ONCE = 2**14
 
@@ -29,11 +29,11 @@ class Problem:
     `frame` is the table that the rows came from.
     """
 
-    evidence: Evidence
+    predictions: Predictions
     loss: Loss
     actions: pd.Index
     costs: Costs
-    assumed: Assumed
+    assumed: TargetPrevalence
     limits: Floats
     probabilities: Floats
     risks: Floats
@@ -44,18 +44,18 @@ class Problem:
     @classmethod
     def solve(
         cls,
-        evidence: Evidence,
+        predictions: Predictions,
         loss: Any,
         prevalence: Any = None,
         prevalence_counts: Any = None,
         capacity: Any = None,
         frame: pd.DataFrame | None = None,
     ) -> Self:
-        n, loss = len(evidence.index), as_loss(loss, evidence.classes)._facing(evidence.classes)
-        actions, costs = loss._for_rows(evidence.classes, evidence.index, frame)
+        n, loss = len(predictions.index), as_loss(loss, predictions.classes)._facing(predictions.classes)
+        actions, costs = loss._for_rows(predictions.classes, predictions.index, frame)
         limits = read_capacity(capacity, actions, n)
-        assumed = Assumed.read(evidence, prevalence, prevalence_counts)
-        probabilities = evidence.probabilities(assumed.shares)
+        assumed = TargetPrevalence.read(predictions, prevalence, prevalence_counts)
+        probabilities = predictions.probabilities(assumed.shares)
         risks, wanted = np.empty((len(actions), n)), np.empty(n, np.intp)
 
         def choose(rows: slice) -> None:
@@ -67,7 +67,7 @@ class Problem:
         for_blocks(choose, n, ROWS_AT_ONCE)
         chosen = wanted if capacity is None else cheapest_assignment(risks, limits, wanted)
         return cls(
-            evidence, loss, actions, costs, assumed, limits, probabilities, risks, wanted, chosen, frame
+            predictions, loss, actions, costs, assumed, limits, probabilities, risks, wanted, chosen, frame
         )
 
     @property
@@ -78,7 +78,7 @@ class Problem:
     @property
     def shares(self) -> Floats | None:
         """The prevalence in use, where it is known."""
-        return self.evidence.trained_prevalence if self.prevalence is None else self.prevalence
+        return self.predictions.trained_prevalence if self.prevalence is None else self.prevalence
 
     @property
     def limited(self) -> bool:
@@ -87,7 +87,7 @@ class Problem:
     @property
     def n_draws(self) -> int:
         """The model's draws, repeated if they are too few to carry uncertain costs or prevalence."""
-        size = self.evidence.shape[0] * self.evidence.shape[1]
+        size = self.predictions.shape[0] * self.predictions.shape[1]
         certain = self.assumed.draws is None and not self.costs.deviations
         return size if certain else size * max(1, DRAWS // size)
 
@@ -97,10 +97,10 @@ class Problem:
         totals = np.bincount(self.chosen, risks_of(self.risks, self.chosen), len(counts))
         return counts, totals / np.where(counts > 0, counts, np.nan)
 
-    def draws(self, rows: Positions, joint: bool = False, assumed: Assumed | None = None) -> Floats:
+    def draws(self, rows: Positions, joint: bool = False, assumed: TargetPrevalence | None = None) -> Floats:
         """Probabilities `(K, rows, n_draws)`, over the parameters and an uncertain prevalence."""
         assumed = assumed or self.assumed
-        draws = self.evidence.probability_draws(rows, assumed.shares, joint)
+        draws = self.predictions.probability_draws(rows, assumed.shares, joint)
         if draws.shape[-1] < self.n_draws:
             draws = paired(draws, self.n_draws)
         if assumed.draws is None or assumed.shares is None:
@@ -114,4 +114,4 @@ class Problem:
 
     def label(self, text: str) -> str | None:
         """For a progress bar, if they are wanted."""
-        return text if self.evidence.progressbar else None
+        return text if self.predictions.progressbar else None

@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.frames import is_name, per_row
+from pmdecide._data.labels import encode_labels
 from pmdecide._decisions.costs import column_of
 from pmdecide._decisions.policies import Tally, bounds
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.uncertain import DRAWS, paired
+from pmdecide._math.arrays import Floats, Ints, Positions
+from pmdecide._math.bayes_rule import dirichlet_draws
+from pmdecide._math.blocks import in_parallel
+from pmdecide._math.risk import central_moments, risks_of, skewed_draws
 from pmdecide._messages import listed
-from pmdecide._numerics.arrays import Floats, Ints, Positions
-from pmdecide._numerics.bayes_rule import dirichlet_draws
-from pmdecide._numerics.blocks import in_parallel
-from pmdecide._numerics.risk import central_moments, risks_of, skewed_draws
-from pmdecide._tables.frames import is_name, per_row
-from pmdecide._tables.labels import encode_labels
 
 _MOST_KINDS = 64
 
@@ -38,7 +38,7 @@ class Truth:
 
     @classmethod
     def read(cls, problem: Problem, truth: Any, counts: Floats | None, reweight: bool) -> Self:
-        index, classes = problem.evidence.index, problem.evidence.classes
+        index, classes = problem.predictions.index, problem.predictions.classes
         named = is_name(truth) and not (isinstance(truth, tuple) and len(truth) == len(index))
         column = column_of(problem.frame, truth, "`truth`") if named else per_row(truth, index, "`truth`")
         labels = encode_labels(column, classes, "`truth`").astype(np.intp)

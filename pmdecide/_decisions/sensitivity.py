@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.supplied import SuppliedEvidence
-from pmdecide._numerics.arrays import Floats, Ints, Positions
-from pmdecide._numerics.assignment import cheapest_assignment
-from pmdecide._numerics.blocks import rows_per_block, slices
-from pmdecide._numerics.mixing import reweighted
-from pmdecide._numerics.risk import TIE, first_least, risks_of, runners_up
+from pmdecide._decisions.supplied import SuppliedPredictions
+from pmdecide._math.arrays import Floats, Ints, Positions
+from pmdecide._math.assignment import cheapest_assignment
+from pmdecide._math.blocks import rows_per_block, slices
+from pmdecide._math.mixing import reweighted
+from pmdecide._math.risk import TIE, first_least, risks_of, runners_up
 
 MOST_CELLS = 2 * 10**9
 _SEARCHED_STEPS = (0.02, 1.0, 1e2, 1e4, 1e6)
 
 
 @dataclass(frozen=True, eq=False)
-class Dial(ABC):
+class SensitivityParameter(ABC):
     """One number behind the decisions, now at `value`; `k` is the class that it concerns."""
 
     problem: Problem
@@ -129,7 +129,7 @@ class Dial(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class CostDial(Dial):
+class CostParameter(SensitivityParameter):
     """For a cost that varies by row, the value multiplies it. `leads` are over each row's runner-up."""
 
     action: int
@@ -165,7 +165,7 @@ class CostDial(Dial):
 
 
 @dataclass(frozen=True, eq=False)
-class PrevalenceDial(Dial):
+class PrevalenceParameter(SensitivityParameter):
     """The other classes keep their proportions."""
 
     shares: Floats
@@ -177,7 +177,9 @@ class PrevalenceDial(Dial):
     @property
     def _draw_by_draw(self) -> bool:
         """Whether Bayes' rule moves each draw, so that their mean does not follow it."""
-        return isinstance(self.problem.evidence, SuppliedEvidence) and self.problem.evidence.shape != (1, 1)
+        return isinstance(
+            self.problem.predictions, SuppliedPredictions
+        ) and self.problem.predictions.shape != (1, 1)
 
     @property
     def closed_form(self) -> bool:
@@ -201,7 +203,7 @@ class PrevalenceDial(Dial):
             np.arange(len(self.shares)) == self.k, value / self.value, (1 - value) / (1 - self.value)
         )
         if self._draw_by_draw:
-            probabilities = problem.evidence.probability_draws(rows, self.shares * ratio).mean(axis=-1)
+            probabilities = problem.predictions.probability_draws(rows, self.shares * ratio).mean(axis=-1)
         else:
             probabilities = reweighted(problem.probabilities[:, rows], ratio[:, None])
         return problem.costs.risks(probabilities, rows)
@@ -216,7 +218,7 @@ class PrevalenceDial(Dial):
         return self._with_odds_times(np.array([low, np.where(slope < 0, tie, np.inf).min(axis=0).clip(1)]))
 
 
-def dials(problem: Problem) -> tuple[dict[tuple[int, int], CostDial], dict[int, PrevalenceDial]]:
+def dials(problem: Problem) -> tuple[dict[tuple[int, int], CostParameter], dict[int, PrevalenceParameter]]:
     """One for each cost, and for each class whose prevalence is known and can move."""
     fixed, n = problem.costs.fixed, len(problem.chosen)
     if fixed.size * n > MOST_CELLS:
@@ -229,9 +231,9 @@ def dials(problem: Problem) -> tuple[dict[tuple[int, int], CostDial], dict[int, 
     smallest = np.abs(fixed[fixed != 0]).min() if fixed.any() else 1.0
     costs = {}
     for (action, k), cost in np.ndenumerate(fixed):
-        dial = CostDial(problem, k, float(cost), action, float(abs(cost) or smallest), leads)
+        dial = CostParameter(problem, k, float(cost), action, float(abs(cost) or smallest), leads)
         costs[action, k] = dial if dial.by_row is None else replace(dial, value=1.0, unit=1.0)
     if (shares := problem.shares) is None:
         return costs, {}
     movable = np.flatnonzero((shares > 0) & (shares < 1)).tolist()
-    return costs, {k: PrevalenceDial(problem, k, float(shares[k]), shares) for k in movable}
+    return costs, {k: PrevalenceParameter(problem, k, float(shares[k]), shares) for k in movable}

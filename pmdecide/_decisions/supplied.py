@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmdecide._data.frames import tidy
+from pmdecide._data.labels import read_prevalence
+from pmdecide._data.levels import positions
+from pmdecide._math.arrays import Floats, Ints, Positions
+from pmdecide._math.blocks import for_blocks, rows_per_block
+from pmdecide._math.mixing import reweighted
 from pmdecide._messages import listed, quoted
-from pmdecide._numerics.arrays import Floats, Ints, Positions
-from pmdecide._numerics.blocks import for_blocks, rows_per_block
-from pmdecide._numerics.mixing import reweighted
-from pmdecide._tables.frames import tidy
-from pmdecide._tables.labels import read_prevalence
-from pmdecide._tables.levels import positions
 
 _REPLICATES = 20
 _SUM_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class SuppliedEvidence:
+class SuppliedPredictions:
     """`draws` is `(K, n, S)`; S is one for a table of probabilities."""
 
     index: pd.Index

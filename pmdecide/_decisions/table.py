@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._decisions.problem import Problem
+from pmdecide._math.arrays import Bools, Floats, Ints, Positions
+from pmdecide._math.assignment import worth_of_a_place
+from pmdecide._math.blocks import for_blocks
+from pmdecide._math.risk import Settledness, risks_of, runners_up, settledness
 from pmdecide._messages import quoted
-from pmdecide._numerics.arrays import Bools, Floats, Ints, Positions
-from pmdecide._numerics.assignment import worth_of_a_place
-from pmdecide._numerics.blocks import for_blocks
-from pmdecide._numerics.risk import Settledness, risks_of, runners_up, settledness
 
 WITHIN_MONTE_CARLO_ERROR = "within Monte Carlo error of the runner-up"
 STANDARD_ERRORS = 4.0
@@ -18,7 +18,7 @@ def decision_table(
     problem: Problem, only: Ints | None = None, remarks: dict[str, Ints] | None = None
 ) -> pd.DataFrame:
     """For all rows, or `only` those at some positions. `remarks` are the `flags`, if they are at hand."""
-    evidence, picked = problem.evidence, slice(None) if only is None else only
+    predictions, picked = problem.predictions, slice(None) if only is None else only
     n = len(problem.chosen[picked])
     margin, runner_up = np.empty(n), np.empty(n, np.intp)
     summaries, noisy = np.empty((4, n)), np.zeros(n, bool)
@@ -26,7 +26,7 @@ def decision_table(
     prices = worth_of_a_place(problem.risks, problem.chosen)[:, None] if problem.limited else 0.0
 
     def within_error(rows: Positions) -> Bools | bool:
-        replicates = evidence.replicates(rows, problem.prevalence)
+        replicates = predictions.replicates(rows, problem.prevalence)
         if replicates is None:
             return False
         chosen, classes = problem.chosen[rows], np.arange(len(replicates))[:, None]
@@ -61,7 +61,9 @@ def decision_table(
         "regret": regret,
         "flag": _flag_column(n, remarks | {WITHIN_MONTE_CARLO_ERROR: np.flatnonzero(noisy)}),
     }
-    return pd.DataFrame(columns, index=evidence.index if only is None else evidence.index[only], copy=False)
+    return pd.DataFrame(
+        columns, index=predictions.index if only is None else predictions.index[only], copy=False
+    )
 
 
 def _margins(problem: Problem, rows: Positions) -> tuple[Ints, Floats]:
@@ -76,7 +78,7 @@ def flags(problem: Problem) -> dict[str, Ints]:
     moved = np.flatnonzero(problem.chosen != problem.wanted)
     wanted = problem.wanted[moved]
     full = {f"no place left in {quoted(problem.actions[a])}": moved[wanted == a] for a in np.unique(wanted)}
-    return problem.evidence.flags() | full
+    return problem.predictions.flags() | full
 
 
 def _flag_column(n: int, flags: dict[str, Ints]) -> pd.Index:

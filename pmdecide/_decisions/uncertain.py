@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
+from pmdecide._math.arrays import Floats
 from pmdecide._messages import listed
-from pmdecide._numerics.arrays import Floats
 
 DRAWS = 4000
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
+from pmdecide._data.dataset import Dataset
+from pmdecide._data.screening import anonymous, names_wild_values
 from pmdecide._diagnostics.verdict import FALSE_ALARM, Verdict, is_auto
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.blocks import for_blocks, rows_per_block
+from pmdecide._math.conjugate import Conjugate, NormalWishart
+from pmdecide._math.densities import MultivariateT
+from pmdecide._math.missing import MissingPattern
+from pmdecide._math.moments import by_class
 from pmdecide._messages import counted, listed, quoted
-from pmdecide._models.fitted import Fitted
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.blocks import for_blocks, rows_per_block
-from pmdecide._numerics.conjugate import Conjugate, NormalWishart
-from pmdecide._numerics.densities import Ellipsoids
-from pmdecide._numerics.gaps import Gaps
-from pmdecide._numerics.moments import by_class
-from pmdecide._tables.screening import anonymous, names_wild_values
-from pmdecide._tables.training import Training
+from pmdecide._models.fitted import FittedModel
 
 _SAMPLE_ROWS, _LEAST_ROWS, _FEW_VALUES = 5000, 15, 10
 # The least effects that matter, for a named model and for `Auto`.
@@ -30,7 +30,7 @@ _RESHAPE = "Try `transform='power'` or `Auto()`; if the class is really several,
 _UNPOOL = "Use `Gaussian('full')` or `Auto()`."
 
 
-def shape(fitted: Fitted, training: Training) -> Verdict:
+def shape(fitted: FittedModel, training: Dataset) -> Verdict:
     """Each feature's distribution and tails, and each pair's correlation, class by class."""
     member, batch = fitted.lead, training.sample(_SAMPLE_ROWS).batch()
     d = len(member.design.numeric)
@@ -119,7 +119,7 @@ def _correlations(
     return [(excess[i, j], what, _UNPOOL)]
 
 
-def influence(fitted: Fitted, training: Training) -> Verdict:
+def influence(fitted: FittedModel, training: Dataset) -> Verdict:
     """Rows too far out to be chance, which also hold much of their class's variance in some direction."""
     member = fitted.lead
     wild = [note for note in fitted.notes if names_wild_values(note)]
@@ -167,9 +167,11 @@ def _leverages(posterior: Conjugate, x: Floats, labels: Ints) -> tuple[Floats, F
         shares = np.nan_to_num(residuals**2 * stretch / posterior.scale[groups]).clip(max=1)
         chances = special.betaincc(0.5, np.maximum(posterior.dof[groups] - _NOT_FROM_ROWS - 1, 1) / 2, shares)
         return shares.max(axis=1), chances.min(axis=1) * sizes
-    scatter, shares = Ellipsoids(posterior.mean, posterior.factor), np.empty(len(labels))
+    scatter, shares = MultivariateT(posterior.mean, posterior.factor), np.empty(len(labels))
     for g, rows in by_class(groups, len(posterior.scale)):
-        white, _ = scatter.whiten(residuals[rows], g, Gaps(missing[rows]) if missing[rows].any() else None)
+        white, _ = scatter.whiten(
+            residuals[rows], g, MissingPattern(missing[rows]) if missing[rows].any() else None
+        )
         shares[rows] = np.minimum(np.vecdot(white, white) * stretch[rows, 0], 1)
     return shares, special.betaincc(
         sizes / 2, np.maximum(posterior.spare_dof[groups, 0] - _NOT_FROM_ROWS - sizes, 1) / 2, shares

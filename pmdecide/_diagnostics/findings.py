@@ -6,7 +6,7 @@ from pmdecide._diagnostics.features import influence, shape
 from pmdecide._diagnostics.labels import Scored, calibration, skill
 from pmdecide._diagnostics.verdict import Verdict, is_auto
 from pmdecide._messages import counted, quoted
-from pmdecide._models.fitted import Fitted
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.held_out import held_out_predictions, training_rows
 from pmdecide._models.sampled import REMEDY, SampledPosterior, convergence_troubles
 from pmdecide._models.tree import posterior_tree
@@ -16,7 +16,7 @@ NO_ROWS = "training rows"  # the topic that stands in for the checks that need t
 _GIBBS_NUMBERS = 12_000_000  # past this many, deciding does not use the chain's draws either
 
 
-def examine(fitted: Fitted) -> dict[str, Verdict]:
+def examine(fitted: FittedModel) -> dict[str, Verdict]:
     if fitted.training is None:
         return _without_rows(fitted)
     training = training_rows(fitted, "`check`")
@@ -31,7 +31,7 @@ def examine(fitted: Fitted) -> dict[str, Verdict]:
     }
 
 
-def _without_rows(fitted: Fitted) -> dict[str, Verdict]:
+def _without_rows(fitted: FittedModel) -> dict[str, Verdict]:
     if fitted.stored_check is not None:
         return {topic: Verdict(*words) for topic, words in fitted.stored_check.items()}
     unchecked = Verdict(
@@ -41,7 +41,7 @@ def _without_rows(fitted: Fitted) -> dict[str, Verdict]:
     return {"convergence": _convergence(fitted), NO_ROWS: unchecked, "class size": _class_sizes(fitted)}
 
 
-def _convergence(fitted: Fitted) -> Verdict:
+def _convergence(fitted: FittedModel) -> Verdict:
     posterior = fitted.lead.posterior
     if isinstance(posterior, SampledPosterior):
         if posterior.troubles:
@@ -64,7 +64,7 @@ def _convergence(fitted: Fitted) -> Verdict:
     return Verdict("The Gibbs sampler's chains agree.")
 
 
-def _class_sizes(fitted: Fitted) -> Verdict:
+def _class_sizes(fitted: FittedModel) -> Verdict:
     assert fitted.census is not None
     counts, least, why = fitted.census.class_counts, LEAST_CLASS_ROWS, "to say much"
     if fitted.lead.recipe.structure == "full" and not is_auto(fitted) and fitted.lead.design.size >= least:

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri, logsumexp
 
+from pmdecide._data.dataset import Dataset
 from pmdecide._diagnostics.verdict import FALSE_ALARM, Verdict, is_auto
-from pmdecide._models.fitted import Fitted
-from pmdecide._models.held_out import Predictions
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._tables.training import Training
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._models.fitted import FittedModel
+from pmdecide._models.held_out import LeaveOneOut
 
 _CELLS = 2**20
 # Gains in log loss that matter, in nats a row. Where classes barely overlap, sharpening always gains a little.
@@ -29,7 +29,7 @@ class Scored:
     size: float
 
     @classmethod
-    def of(cls, training: Training, predictions: Predictions) -> Self:
+    def of(cls, training: Dataset, predictions: LeaveOneOut) -> Self:
         n, most = len(training), _CELLS // len(training.classes)
         rows = np.arange(n) if n <= most else np.random.default_rng(0).choice(n, most, replace=False)
         weights = np.ones(len(rows)) if training.weights is None else training.weights[rows]
@@ -47,7 +47,7 @@ class Scored:
         return float(self.shares @ (probabilities.argmax(axis=0) == self.labels))
 
 
-def calibration(fitted: Fitted, scored: Scored) -> Verdict:
+def calibration(fitted: FittedModel, scored: Scored) -> Verdict:
     """A likelihood-ratio test of whether the evidence would do better softened or sharpened."""
     from scipy.optimize import minimize_scalar
 

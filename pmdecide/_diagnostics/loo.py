@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from pmdecide._models.evidence import ModelEvidence
-from pmdecide._models.fitted import Fitted
+from pmdecide._math.arrays import Floats
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.held_out import held_out_predictions, training_rows
+from pmdecide._models.predictions import ModelPredictions
 from pmdecide._models.reweighted import good_pareto_k
-from pmdecide._numerics.arrays import Floats
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
 
 
-def loo(fitted: Fitted) -> "ELPDDataLOO":
+def loo(fitted: FittedModel) -> "ELPDDataLOO":
     from arviz_stats.utils import ELPDDataLOO
 
     training, (left_out, _, pareto_k) = training_rows(fitted, "`loo`"), held_out_predictions(fitted)
@@ -31,7 +31,7 @@ def loo(fitted: Fitted) -> "ELPDDataLOO":
     return ELPDDataLOO(
         elpd=float(pointwise.sum()),
         se=float(np.sqrt(len(pointwise) * pointwise.var())),
-        p=float((scores(ModelEvidence(fitted, training.rows).probabilities(None)) - pointwise).sum()),
+        p=float((scores(ModelPredictions(fitted, training.rows).probabilities(None)) - pointwise).sum()),
         n_samples=fitted.sampling.size,
         n_data_points=len(pointwise),
         scale="log",

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pmdecide._models.fitted import Fitted
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.specs import Auto
 
 # Each test is this likely to fire on a model that is right; it must also find an effect that matters.
@@ -20,6 +20,6 @@ class Verdict(NamedTuple):
     anonymous: str | None = None
 
 
-def is_auto(fitted: Fitted) -> bool:
+def is_auto(fitted: FittedModel) -> bool:
     """`Auto` is chosen and calibrated on the labels, so it needs only a rough fit to the features."""
     return isinstance(fitted.model, Auto)

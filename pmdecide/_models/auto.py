@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
+from pmdecide._data.dataset import DataSource, DataSummary
+from pmdecide._math.arrays import Floats
+from pmdecide._math.averaging import average
+from pmdecide._math.blocks import blas_threads
+from pmdecide._math.transforms import NormalScores, Transform
 from pmdecide._models.design import Design
 from pmdecide._models.learning import learn
-from pmdecide._models.member import Member, Recipe
+from pmdecide._models.member import Member, MemberSpec
 from pmdecide._models.priors import PooledPrior
 from pmdecide._models.recipes import informative_design, refuse_too_wide, transformed
 from pmdecide._models.sampling import Sampling
 from pmdecide._models.search import Candidate, Search
 from pmdecide._models.trial import Trial
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.averaging import average
-from pmdecide._numerics.blocks import blas_threads
-from pmdecide._numerics.transforms import NormalScores, Transform
-from pmdecide._tables.training import Census, Source
 
 INDEPENDENT_SHRINKS = (3.0, 30.0)
 MOST_INDICATORS = 150
@@ -67,12 +67,14 @@ def _designs(trial: Trial, plain: Design) -> list[Design]:
 
 
 def _independent_candidates(trial: Trial, design: Design) -> list[Candidate]:
-    recipes = [Recipe("diagonal", design, PooledPrior(0.0, shrink)) for shrink in INDEPENDENT_SHRINKS]
+    recipes = [MemberSpec("diagonal", design, PooledPrior(0.0, shrink)) for shrink in INDEPENDENT_SHRINKS]
     setting = trial.setting(recipes[0])
     return [Candidate(recipe, setting, trial.score(recipe, setting)) for recipe in recipes]
 
 
-def auto_members(source: Source, census: Census, sampling: Sampling) -> tuple[tuple[Member, ...], Floats]:
+def auto_members(
+    source: DataSource, census: DataSummary, sampling: Sampling
+) -> tuple[tuple[Member, ...], Floats]:
     plain = informative_design(source, census)
     refuse_too_wide(source, plain)
     trial = Trial.on(source, census)
@@ -103,7 +105,9 @@ def auto_members(source: Source, census: Census, sampling: Sampling) -> tuple[tu
         return tuple(members), weights
 
 
-def _member(candidate: Candidate, stretch: float, source: Source, trial: Trial, sampling: Sampling) -> Member:
+def _member(
+    candidate: Candidate, stretch: float, source: DataSource, trial: Trial, sampling: Sampling
+) -> Member:
     recipe = replace(
         candidate.recipe,
         temper=float(stretch * candidate.result.temper),

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from pmdecide._math.arrays import Floats
+from pmdecide._math.conjugate import Conjugate, NormalWishart
+from pmdecide._math.transforms import NormalScores
 from pmdecide._messages import counted, listed
-from pmdecide._models.fitted import Fitted
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.member import Member
 from pmdecide._models.priors import LEVEL_COUNT, PooledPrior
 from pmdecide._models.sampled import REMEDY, SampledPosterior
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.conjugate import Conjugate, NormalWishart
-from pmdecide._numerics.transforms import NormalScores
 
 _STRUCTURES = {
     "spherical": "one variance for all features and classes",
@@ -75,7 +75,7 @@ def conjugate_lines(prior: Conjugate) -> list[str]:
     return [spread, f"mean ~ Normal({numbers(prior.mean)}, covariance / {numbers(prior.strength)})"]
 
 
-def priors(fitted: Fitted) -> list[str]:
+def priors(fitted: FittedModel) -> list[str]:
     """The leading member's priors, a line each."""
     member, lines = fitted.lead, list[str]()
     if isinstance(member.posterior, SampledPosterior):
@@ -89,19 +89,19 @@ def priors(fitted: Fitted) -> list[str]:
     return lines
 
 
-def class_table(fitted: Fitted) -> pd.DataFrame:
+def class_table(fitted: FittedModel) -> pd.DataFrame:
     rows = (
         {} if fitted.census is None else {"rows": [f"{count:,.10g}" for count in fitted.census.class_counts]}
     )
     return pd.DataFrame({**rows, "prevalence": fitted.prevalence.mean}, fitted.classes.rename("class"))
 
 
-def member_table(fitted: Fitted) -> pd.DataFrame:
+def member_table(fitted: FittedModel) -> pd.DataFrame:
     columns = {"weight": fitted.weights, "assumes": [assumptions(member) for member in fitted.members]}
     return pd.DataFrame(columns).rename_axis("member")
 
 
-def sections(fitted: Fitted) -> list[tuple[str, list[str] | pd.DataFrame]]:
+def sections(fitted: FittedModel) -> list[tuple[str, list[str] | pd.DataFrame]]:
     """What a person wants to know, under headings."""
     schema, sampling, several = fitted.schema, fitted.sampling, len(fitted.members) > 1
     kinds = (("numeric", schema.numeric), ("categorical", tuple(schema.categorical)))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pmdecide._data.features import Block
+from pmdecide._data.schema import Schema
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.transforms import NormalScores, Transform
 from pmdecide._messages import quoted
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.transforms import NormalScores, Transform
-from pmdecide._tables.rows import Block
-from pmdecide._tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)

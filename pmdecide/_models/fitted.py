@@ -8,22 +8,22 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.dataset import Dataset, DataSummary
+from pmdecide._data.features import Block
+from pmdecide._data.schema import Schema
+from pmdecide._math.arrays import Floats, Precision
+from pmdecide._math.bayes_rule import class_probabilities
+from pmdecide._math.drawn_predictive import DrawnPredictive
+from pmdecide._math.joint_draws import DrawnDensity, joint_density
+from pmdecide._math.parameters import Parameters
 from pmdecide._messages import warn
-from pmdecide._models.envelope import Envelope
 from pmdecide._models.member import Member
+from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.posteriors import AugmentedPosterior
 from pmdecide._models.proportions import Proportions, level_log_table
 from pmdecide._models.sampled import REMEDY, SampledPosterior
 from pmdecide._models.sampling import LEVELS, ORDER, PARAMETERS, PREVALENCE, TEMPER, Sampling
 from pmdecide._models.specs import Model
-from pmdecide._numerics.arrays import Floats, Precision
-from pmdecide._numerics.bayes_rule import class_probabilities
-from pmdecide._numerics.drawn_predictive import DrawnPredictive
-from pmdecide._numerics.joint_draws import DrawnDensity, joint_density
-from pmdecide._numerics.parameters import Parameters
-from pmdecide._tables.rows import Block
-from pmdecide._tables.schema import Schema
-from pmdecide._tables.training import Census, Training
 
 MOST_DRAWN_NUMBERS = 250_000_000  # 2 GB
 # Past these sizes, deciding draws row by row: for summaries of single rows, and for sums over rows.
@@ -31,7 +31,7 @@ _JOINT_NUMBERS = {False: 12_000_000, True: 40_000_000}
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedModel:
     """`members` come heaviest first. `model` and `census` are None where parameters are simply known.
 
     Without `training` rows, the `stored_` fields stand in for what they would give.
@@ -44,9 +44,9 @@ class Fitted:
     weights: Floats
     prevalence: Proportions
     sampling: Sampling
-    census: Census | None = None
-    training: Training | None = None
-    stored_envelope: Envelope | None = None
+    census: DataSummary | None = None
+    training: Dataset | None = None
+    stored_envelope: NoveltyDetector | None = None
     stored_check: Mapping[str, tuple[str, str | None]] | None = None
     stored_mix: tuple[Any, ...] | None = None
     notes: tuple[str, ...] = ()
@@ -77,10 +77,10 @@ class Fitted:
             )
 
     @cached_property
-    def envelope(self) -> Envelope | None:
+    def envelope(self) -> NoveltyDetector | None:
         if self.training is None or self.census is None:
             return self.stored_envelope
-        return Envelope.of(self.training, self.census.varying)
+        return NoveltyDetector.of(self.training, self.census.varying)
 
     def probabilities(self, block: Block, prevalence: Floats | None = None) -> Floats:
         """The posterior predictive P(class | row), `(K, n)`.

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from pmdecide._data.dataset import Dataset, DataSource, DataSummary
 from pmdecide._messages import listed, quoted
 from pmdecide._models.auto import auto_members
-from pmdecide._models.envelope import Envelope
-from pmdecide._models.fitted import Fitted
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.heavy_tails import with_robust_prior
 from pmdecide._models.learning import learn
+from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.priors import read_class_counts
 from pmdecide._models.proportions import Proportions
 from pmdecide._models.recipes import named_recipe
 from pmdecide._models.sampling import Sampling
-from pmdecide._models.specs import Auto, ConjugatePrior, Gaussian, Model, StudentT, WrittenPrior
-from pmdecide._tables.training import Census, Source, Training
+from pmdecide._models.specs import Auto, ConjugatePrior, Gaussian, Model, PyMCPrior, StudentT
 
 SAMPLERS = ("auto", "exact", "nuts")
 
@@ -28,9 +28,7 @@ def read_model(model: Any) -> Model:
     if not isinstance(model, Gaussian | Auto):
         raise TypeError(f"`model` must be a model, such as `Gaussian('shared')` or `Auto()`, not {model!r}.")
     if isinstance(model, Gaussian) and isinstance(model.prior, Mapping) and model.prior:
-        return replace(
-            model, prior=WrittenPrior(f"PyMC priors on {', '.join(model.prior)}", dict(model.prior))
-        )
+        return replace(model, prior=PyMCPrior(f"PyMC priors on {', '.join(model.prior)}", dict(model.prior)))
     return model
 
 
@@ -60,8 +58,8 @@ def needs_nuts(model: Model, sampler: Any, options: Mapping[str, Any]) -> bool:
 
 
 def fit_source(
-    source: Source, census: Census, model: Model, sampling: Sampling, notes: tuple[str, ...]
-) -> Fitted:
+    source: DataSource, census: DataSummary, model: Model, sampling: Sampling, notes: tuple[str, ...]
+) -> FittedModel:
     prior = ConjugatePrior()
     if isinstance(model, Auto):
         members, weights = auto_members(source, census, sampling)
@@ -75,8 +73,8 @@ def fit_source(
     design = members[0].design
     unused = [name for j, name in enumerate(source.schema.numeric) if j not in design.numeric]
     notes += (f"Not used, being constant or empty: {listed(unused)}.",) * bool(unused)
-    training = source if isinstance(source, Training) else None
-    return Fitted(
+    training = source if isinstance(source, Dataset) else None
+    return FittedModel(
         model,
         source.schema,
         source.classes,
@@ -86,6 +84,6 @@ def fit_source(
         sampling,
         census,
         training,
-        stored_envelope=Envelope.of(source, census.varying) if training is None else None,
+        stored_envelope=NoveltyDetector.of(source, census.varying) if training is None else None,
         notes=notes,
     )

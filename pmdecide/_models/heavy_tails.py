@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmdecide._data.dataset import Dataset, DataSource
+from pmdecide._math.conjugate import NormalWishart
+from pmdecide._math.moments import by_class
 from pmdecide._models.learning import summarise
-from pmdecide._models.member import Recipe, Statistics
-from pmdecide._models.priors import StatedPrior
-from pmdecide._numerics.conjugate import NormalWishart
-from pmdecide._numerics.moments import by_class
-from pmdecide._tables.training import Source, Training
+from pmdecide._models.member import MemberSpec, Statistics
+from pmdecide._models.priors import PartialPrior
 
 _OUTLYING = 7.5  # median absolute deviations: five standard deviations of a normal
 _SAMPLE_ROWS = 20_000
 
 
-def tame_statistics(recipe: Recipe, training: Training) -> Statistics:
+def tame_statistics(recipe: MemberSpec, training: Dataset) -> Statistics:
     """Of the rows that have no outlying cell, and at least half of them."""
     x, farthest = recipe.design.matrix(training.rows.block()).T, np.zeros(len(training))
     for _, rows in by_class(training.labels, len(training.classes)):
@@ -27,7 +27,7 @@ def tame_statistics(recipe: Recipe, training: Training) -> Statistics:
     ]
 
 
-def with_robust_prior(recipe: Recipe, source: Source) -> Recipe:
+def with_robust_prior(recipe: MemberSpec, source: DataSource) -> MemberSpec:
     """The recipe with what its prior leaves out filled in from the tame rows.
 
     Heavy tails say little of a covariance's overall size, so a prior that is too small there would
@@ -35,7 +35,7 @@ def with_robust_prior(recipe: Recipe, source: Source) -> Recipe:
     given the other features, to be what the classes show together.
     """
     stated, statistics = recipe.prior, tame_statistics(recipe, source.sample(_SAMPLE_ROWS))
-    assert isinstance(stated, StatedPrior)
+    assert isinstance(stated, PartialPrior)
     prior, scale, spread = statistics.prior(recipe), stated.scale, statistics.reference.spread
     if scale is None and isinstance(prior, NormalWishart):
         moments, (n_classes, d) = statistics.completed, prior.mean.shape
@@ -46,4 +46,4 @@ def with_robust_prior(recipe: Recipe, source: Source) -> Recipe:
         scale = prior.dof[:, :, None] * np.diag(np.minimum(unexplained, 1) * spread)
     elif scale is None:
         scale = (prior.scale * np.ones(len(spread)))[:, :, None] * np.eye(len(spread))
-    return replace(recipe, prior=StatedPrior(prior.mean, prior.strength[:, :1], scale, stated.dof))
+    return replace(recipe, prior=PartialPrior(prior.mean, prior.strength[:, :1], scale, stated.dof))

@@ -5,26 +5,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmdecide._models.fitted import Fitted
-from pmdecide._models.learning import summarise
-from pmdecide._models.member import Member, Recipe, Statistics
-from pmdecide._models.priors import LEVEL_COUNT
-from pmdecide._models.reweighted import good_pareto_k, reweighted_log_density, reweighted_log_prevalence
-from pmdecide._models.sampled import SampledPosterior
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.augmentation import Latent
-from pmdecide._numerics.bayes_rule import class_probabilities
-from pmdecide._numerics.blocks import for_blocks, rows_per_block
-from pmdecide._numerics.conjugate import Conjugate, NormalWishart
-from pmdecide._numerics.leave_one_out import (
+from pmdecide._data.dataset import Dataset, DataSummary, LabelledBlock
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.bayes_rule import class_probabilities
+from pmdecide._math.blocks import for_blocks, rows_per_block
+from pmdecide._math.completion import Latent
+from pmdecide._math.conjugate import Conjugate, NormalWishart
+from pmdecide._math.leave_one_out import (
     LeftOut,
     dirichlet_log_probability,
     gamma_log_density,
     log_prevalence,
     wishart_terms,
 )
-from pmdecide._numerics.moments import by_class
-from pmdecide._tables.training import Batch, Census, Training
+from pmdecide._math.moments import by_class
+from pmdecide._models.fitted import FittedModel
+from pmdecide._models.learning import summarise
+from pmdecide._models.member import Member, MemberSpec, Statistics
+from pmdecide._models.priors import LEVEL_COUNT
+from pmdecide._models.reweighted import good_pareto_k, reweighted_log_density, reweighted_log_prevalence
+from pmdecide._models.sampled import SampledPosterior
 
 # Other rows' gaps are filled with a row's help. Past this share of a column, a downdate would leave
 # too much of that help in, so the row is held out of a new fit.
@@ -32,12 +32,12 @@ _MISSING_SHARE_FOR_FOLDS = 0.1
 _CELLS_PER_ESTIMATE = 100  # with more, no single row's help can matter
 
 
-def taken_out(batch: Batch) -> Floats:
+def taken_out(batch: LabelledBlock) -> Floats:
     """A row of weight w stands for w rows, of which one leaves."""
     return np.minimum(batch.row_weights, 1.0)
 
 
-def needs_folds(recipe: Recipe, statistics: Statistics) -> bool:
+def needs_folds(recipe: MemberSpec, statistics: Statistics) -> bool:
     if not (recipe.correlated and statistics.augmented):
         return False
     if statistics.observed.count.sum() > _CELLS_PER_ESTIMATE * statistics.completed.scatter.size:
@@ -46,7 +46,7 @@ def needs_folds(recipe: Recipe, statistics: Statistics) -> bool:
     return bool(seen.min() < 1 - _MISSING_SHARE_FOR_FOLDS)
 
 
-def fold_numbers(training: Training, n_folds: int) -> Ints:
+def fold_numbers(training: Dataset, n_folds: int) -> Ints:
     """Stratified folds that follow the rows' ranks, so that no order of rows, columns or labels matters."""
     numbers, codes = training.rows.block()
     key = np.zeros(len(training))
@@ -71,7 +71,7 @@ class HeldOut:
     rows: LeftOut
 
     @classmethod
-    def downdated(cls, recipe: Recipe, statistics: Statistics, batch: Batch) -> "HeldOut":
+    def downdated(cls, recipe: MemberSpec, statistics: Statistics, batch: LabelledBlock) -> "HeldOut":
         x, count, mass = recipe.design.matrix(batch.block), taken_out(batch), None
         if recipe.tails is not None:
             assert statistics.last_shape is not None
@@ -80,10 +80,10 @@ class HeldOut:
         return cls(statistics, LeftOut.of(x, batch.labels, count, mass))
 
     @classmethod
-    def unseen(cls, recipe: Recipe, statistics: Statistics, batch: Batch) -> "HeldOut":
+    def unseen(cls, recipe: MemberSpec, statistics: Statistics, batch: LabelledBlock) -> "HeldOut":
         return cls(statistics, LeftOut.of(recipe.design.matrix(batch.block), batch.labels, np.zeros(1)))
 
-    def log_density(self, recipe: Recipe, posterior: Conjugate | None = None) -> Floats:
+    def log_density(self, recipe: MemberSpec, posterior: Conjugate | None = None) -> Floats:
         """Of the Gaussian block, `(K, n)`, under any recipe with the same design."""
         posterior = posterior or self.statistics.posterior(recipe)
         if isinstance(posterior, NormalWishart):
@@ -93,7 +93,7 @@ class HeldOut:
         return gamma_log_density(posterior, self.rows)
 
 
-def factor_log_likelihood(factors: Ints, census: Census, batch: Batch) -> Floats:
+def factor_log_likelihood(factors: Ints, census: DataSummary, batch: LabelledBlock) -> Floats:
     """Of the categorical factors, `(K, n)`."""
     total, taken = np.zeros((len(census.class_counts), len(batch.labels))), taken_out(batch)
     for column in factors:
@@ -103,7 +103,7 @@ def factor_log_likelihood(factors: Ints, census: Census, batch: Batch) -> Floats
 
 
 def held_out_log_likelihood(
-    recipe: Recipe, statistics: Statistics, training: Training, census: Census, n_folds: int = 20
+    recipe: MemberSpec, statistics: Statistics, training: Dataset, census: DataSummary, n_folds: int = 20
 ) -> Floats:
     """log p(row | class, the other rows), untempered, `(K, n)`."""
     out = np.empty((len(training.classes), len(training)))
@@ -126,7 +126,7 @@ def held_out_log_likelihood(
     return out
 
 
-def training_rows(fitted: Fitted, purpose: str) -> Training:
+def training_rows(fitted: FittedModel, purpose: str) -> Dataset:
     if fitted.training is None:
         raise ValueError(
             f"{purpose} needs the training rows, and this fit does not hold them. Fits to Dask DataFrames "
@@ -136,7 +136,7 @@ def training_rows(fitted: Fitted, purpose: str) -> Training:
 
 
 def _reweighted_log_likelihood(
-    member: Member, posterior: SampledPosterior, training: Training, census: Census, label: str | None
+    member: Member, posterior: SampledPosterior, training: Dataset, census: DataSummary, label: str | None
 ) -> tuple[Floats, Floats]:
     """As `held_out_log_likelihood`, by importance sampling, with each row's Pareto k.
 
@@ -161,7 +161,7 @@ def _reweighted_log_likelihood(
     return out, pareto_k
 
 
-class Predictions(NamedTuple):
+class LeaveOneOut(NamedTuple):
     """P(class | row, the other rows) and the prevalence behind it, `(K, n)`; Pareto k where it applies."""
 
     probabilities: Floats
@@ -169,7 +169,7 @@ class Predictions(NamedTuple):
     pareto_k: Floats | None
 
 
-def held_out_predictions(fitted: Fitted) -> Predictions:
+def held_out_predictions(fitted: FittedModel) -> LeaveOneOut:
     """What was chosen from all rows stays fixed: default priors, transforms, calibration, members' weights."""
     training, census, prevalence = training_rows(fitted, "Leaving rows out"), fitted.census, fitted.prevalence
     assert census is not None
@@ -189,9 +189,9 @@ def held_out_predictions(fitted: Fitted) -> Predictions:
         average += weight * class_probabilities(
             member.recipe.temper * scores + log_shares, np.ones(len(scores))
         )
-    return Predictions(average, np.exp(log_shares), pareto_k)
+    return LeaveOneOut(average, np.exp(log_shares), pareto_k)
 
 
-def held_out_probabilities(fitted: Fitted) -> tuple[Floats, Floats]:
+def held_out_probabilities(fitted: FittedModel) -> tuple[Floats, Floats]:
     """P(class | row, the other rows) for every training row, and the prevalence behind it; both `(K, n)`."""
     return held_out_predictions(fitted)[:2]

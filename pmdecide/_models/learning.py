@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from pmdecide._models.design import Design
-from pmdecide._models.member import Member, Recipe, Statistics
-from pmdecide._models.posteriors import AugmentedPosterior, ExactPosterior, Posterior
-from pmdecide._models.priors import LEVEL_COUNT, PooledPrior, Reference
-from pmdecide._models.proportions import Proportions
-from pmdecide._models.sampling import COMPLETIONS, Sampling
-from pmdecide._numerics.augmentation import (
+from pmdecide._data.dataset import DataSource, DataSummary, LabelledBlock
+from pmdecide._math.completion import (
     HeldRows,
     Latent,
     expected_moments,
     gibbs_completions,
     independent_start,
 )
-from pmdecide._numerics.conjugate import NormalWishart
-from pmdecide._numerics.moments import Moments, feature_moments, joint_moments
-from pmdecide._tables.training import Batch, Census, Source
+from pmdecide._math.conjugate import NormalWishart
+from pmdecide._math.moments import Moments, feature_moments, joint_moments
+from pmdecide._models.design import Design
+from pmdecide._models.member import Member, MemberSpec, Statistics
+from pmdecide._models.posteriors import AugmentedPosterior, ExactPosterior, Posterior
+from pmdecide._models.priors import LEVEL_COUNT, PooledPrior, Reference
+from pmdecide._models.proportions import Proportions
+from pmdecide._models.sampling import COMPLETIONS, Sampling
 
 _CELLS_KEPT = 2**22
 # Gibbs sampling gets about a second of a current core, and a tenth of that for one of many members.
@@ -41,7 +41,7 @@ class _FirstPass:
     n_latent: int
 
     @classmethod
-    def of(cls, batch: Batch, design: Design, n_classes: int, heavy: bool) -> "_FirstPass":
+    def of(cls, batch: LabelledBlock, design: Design, n_classes: int, heavy: bool) -> "_FirstPass":
         x, labels, weights = design.matrix(batch.block), batch.labels, batch.weights
         if not heavy:
             moments = joint_moments(x, labels, weights, n_classes)
@@ -72,14 +72,14 @@ class _FirstPass:
         )
 
 
-def _latent(x: np.ndarray, batch: Batch, n_classes: int, heavy: bool) -> Latent:
+def _latent(x: np.ndarray, batch: LabelledBlock, n_classes: int, heavy: bool) -> Latent:
     rows = np.flatnonzero(np.isnan(x).any(axis=0) | heavy)
     return Latent(x[:, rows], batch.labels[rows], batch.row_weights[rows], n_classes)
 
 
 def summarise(
-    recipe: Recipe,
-    source: Source,
+    recipe: MemberSpec,
+    source: DataSource,
     label: str | None = None,
     start: Moments | None = None,
     iterations: int = 300,
@@ -132,7 +132,7 @@ def summarise(
 
 
 def _gibbs(
-    recipe: Recipe, prior: NormalWishart, start: NormalWishart, rows: HeldRows, sampling: Sampling
+    recipe: MemberSpec, prior: NormalWishart, start: NormalWishart, rows: HeldRows, sampling: Sampling
 ) -> Callable[[], tuple[NormalWishart, ...]] | None:
     """A sampler that is yet to run; None if it would take too much memory, or hold `Auto` up."""
     (n_classes, d), n_rows = start.mean.shape, sum(len(block.labels) for block in rows.blocks)
@@ -150,7 +150,9 @@ def _gibbs(
     )
 
 
-def learn(recipe: Recipe, source: Source, census: Census, sampling: Sampling, **options: Any) -> Member:
+def learn(
+    recipe: MemberSpec, source: DataSource, census: DataSummary, sampling: Sampling, **options: Any
+) -> Member:
     """`options` go to `summarise`."""
     statistics, held = summarise(recipe, source, sampling.label("Fitting"), **options)
     prior = statistics.prior(recipe)

@@ -5,28 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
+from pmdecide._data.features import Block
+from pmdecide._math.arrays import CovarianceType, Floats
+from pmdecide._math.conjugate import Conjugate
+from pmdecide._math.densities import MultivariateT
+from pmdecide._math.moments import Moments
 from pmdecide._models.design import Design
 from pmdecide._models.posteriors import Posterior
-from pmdecide._models.priors import PooledPrior, Reference, StatedPrior
+from pmdecide._models.priors import PartialPrior, PooledPrior, Reference
 from pmdecide._models.proportions import Proportions
-from pmdecide._numerics.arrays import Floats, Structure
-from pmdecide._numerics.conjugate import Conjugate
-from pmdecide._numerics.densities import Ellipsoids
-from pmdecide._numerics.moments import Moments
-from pmdecide._tables.rows import Block
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class MemberSpec:
     """Everything about a member that is settled before it meets all the rows.
 
     `tails` is a Student-t's fixed degrees of freedom. `temper` multiplies the log likelihood, and
     its logarithm is known to within `temper_sd`.
     """
 
-    structure: Structure
+    structure: CovarianceType
     design: Design
-    prior: StatedPrior | PooledPrior
+    prior: PartialPrior | PooledPrior
     tails: float | None = None
     temper: float = 1.0
     temper_sd: float = 0.0
@@ -56,7 +56,7 @@ class Statistics:
     observed: Moments
     completed: Moments
     lost: Floats
-    last_shape: Ellipsoids | None = None
+    last_shape: MultivariateT | None = None
     scale_ratio: float = 1.0
 
     @cached_property
@@ -67,11 +67,11 @@ class Statistics:
     def augmented(self) -> bool:
         return self.completed is not self.observed
 
-    def prior(self, recipe: Recipe) -> Conjugate:
+    def prior(self, recipe: MemberSpec) -> Conjugate:
         structure = recipe.structure if recipe.design.size else "diagonal"
         return recipe.prior.resolve(structure, self.reference, self.completed)
 
-    def posterior(self, recipe: Recipe) -> Conjugate:
+    def posterior(self, recipe: MemberSpec) -> Conjugate:
         return self.prior(recipe).update(self.completed)
 
 
@@ -79,7 +79,7 @@ class Statistics:
 class Member:
     """`levels` go with `recipe.design.factors`. Known parameters have no `statistics`."""
 
-    recipe: Recipe
+    recipe: MemberSpec
     posterior: Posterior
     levels: tuple[Proportions, ...] = ()
     statistics: Statistics | None = None

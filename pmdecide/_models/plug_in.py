@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmdecide._math.arrays import Floats
+from pmdecide._math.moments import Moments
+from pmdecide._math.parameters import Parameters
 from pmdecide._messages import quoted
-from pmdecide._models.fitted import Fitted
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.member import Member
 from pmdecide._models.posteriors import PointPosterior
 from pmdecide._models.priors import PooledPrior
 from pmdecide._models.proportions import Proportions
 from pmdecide._models.sampling import Sampling
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.moments import Moments
-from pmdecide._numerics.parameters import Parameters
 
 
-def plug_in(fitted: Fitted) -> Fitted:
+def plug_in(fitted: FittedModel) -> FittedModel:
     assert fitted.census is not None
     counts = fitted.census.class_counts
     return replace(
@@ -27,7 +27,7 @@ def plug_in(fitted: Fitted) -> Fitted:
     )
 
 
-def _point(member: Member, fitted: Fitted) -> Member:
+def _point(member: Member, fitted: FittedModel) -> Member:
     """Maximum likelihood for a Gaussian; the posterior's centre for pooled members and heavy tails."""
     parameters = member.posterior.typical()
     if isinstance(member.recipe.prior, PooledPrior) or member.statistics is None:
@@ -46,7 +46,7 @@ def _frequencies(counts: Floats) -> Floats:
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def _maximum_likelihood(member: Member, moments: Moments, fitted: Fitted) -> Parameters:
+def _maximum_likelihood(member: Member, moments: Moments, fitted: FittedModel) -> Parameters:
     structure, (n_classes, d) = member.recipe.structure, moments.mean.shape
     # A declared class with no rows has prevalence zero, so any parameters will do for it.
     empty = ~moments.count.any(axis=1)

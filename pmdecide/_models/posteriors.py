@@ -7,12 +7,12 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from pmdecide._numerics.arrays import Floats, Precision
-from pmdecide._numerics.conjugate import Conjugate, NormalWishart
-from pmdecide._numerics.densities import Density
-from pmdecide._numerics.joint_draws import DrawnDensity
-from pmdecide._numerics.parameters import Parameters
-from pmdecide._numerics.rowwise_draws import RowwiseDensity, recombined_density
+from pmdecide._math.arrays import Floats, Precision
+from pmdecide._math.conjugate import Conjugate, NormalWishart
+from pmdecide._math.densities import Density
+from pmdecide._math.joint_draws import DrawnDensity
+from pmdecide._math.parameters import Parameters
+from pmdecide._math.rowwise_draws import RowwiseDensity, recombined_density
 
 
 class Posterior(Protocol):

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.frames import tidy
+from pmdecide._data.labels import by_class
+from pmdecide._data.levels import positions
+from pmdecide._math.arrays import CovarianceType, Floats, Ints
+from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
+from pmdecide._math.moments import Moments, centre_and_spread
 from pmdecide._messages import listed, quoted
 from pmdecide._models.specs import ConjugatePrior
-from pmdecide._numerics.arrays import Floats, Ints, Structure
-from pmdecide._numerics.conjugate import Conjugate, NormalGamma, NormalWishart
-from pmdecide._numerics.moments import Moments, centre_and_spread
-from pmdecide._tables.frames import tidy
-from pmdecide._tables.labels import by_class
-from pmdecide._tables.levels import positions
 
 WEAK_STRENGTH = 0.01
 LEVEL_COUNT = 1.0
@@ -40,7 +40,7 @@ class Reference:
 
 
 @dataclass(frozen=True, eq=False)
-class StatedPrior:
+class PartialPrior:
     """A `ConjugatePrior` matched to classes and features; None stands for the default."""
 
     mean: Floats | None = None  # (K, d)
@@ -48,7 +48,7 @@ class StatedPrior:
     scale: Floats | None = None  # (K, d, d), or (1, d, d) if all classes agree
     dof: Floats | None = None  # (K, 1), or (1, 1) likewise
 
-    def resolve(self, structure: Structure, reference: Reference, moments: Moments) -> Conjugate:
+    def resolve(self, structure: CovarianceType, reference: Reference, moments: Moments) -> Conjugate:
         n_classes, d = reference.class_means.shape
         mean = np.tile(reference.centre, (n_classes, 1)) if self.mean is None else self.mean
         strength = (
@@ -78,9 +78,9 @@ class PooledPrior:
     borrow: float
     shrink: float
 
-    def resolve(self, structure: Structure, reference: Reference, moments: Moments) -> Conjugate:
+    def resolve(self, structure: CovarianceType, reference: Reference, moments: Moments) -> Conjugate:
         size = len(reference.centre) if structure in ("full", "shared") else 1
-        own = StatedPrior(dof=np.full((1, 1), size + 1 + self.shrink)).resolve(structure, reference, moments)
+        own = PartialPrior(dof=np.full((1, 1), size + 1 + self.shrink)).resolve(structure, reference, moments)
         if structure != "full" or self.borrow == 0:
             return own
         learned = own.update(moments).scale - own.scale
@@ -95,8 +95,12 @@ def read_class_counts(prior: ConjugatePrior, classes: pd.Index) -> Floats:
 
 
 def read_prior(
-    prior: ConjugatePrior, structure: Structure, classes: pd.Index, features: Sequence[Hashable], used: Ints
-) -> StatedPrior:
+    prior: ConjugatePrior,
+    structure: CovarianceType,
+    classes: pd.Index,
+    features: Sequence[Hashable],
+    used: Ints,
+) -> PartialPrior:
     """`features` are all numeric columns, and `used` the positions of those in the model."""
     mean = strength = scale = dof = None
     if prior.mean is not None:
@@ -121,7 +125,7 @@ def read_prior(
         raise ValueError(
             f"Under {structure!r} the classes share one covariance: give one `scale` and one `dof`."
         )
-    return StatedPrior(mean, strength, scale, dof)
+    return PartialPrior(mean, strength, scale, dof)
 
 
 def _positive(name: str, value: Any, classes: pd.Index) -> Floats:

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.bayes_rule import dirichlet_draws
-from pmdecide._numerics.drawn_predictive import part_starts
+from pmdecide._math.arrays import Floats
+from pmdecide._math.bayes_rule import dirichlet_draws
+from pmdecide._math.drawn_predictive import part_starts
 
 
 @dataclass(frozen=True, eq=False)

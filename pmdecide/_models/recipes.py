@@ -5,26 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmdecide._data.dataset import DataSource, DataSummary
+from pmdecide._data.frames import tidy
+from pmdecide._math.transforms import Transform
 from pmdecide._messages import listed
 from pmdecide._models.design import Design
-from pmdecide._models.member import Recipe
+from pmdecide._models.member import MemberSpec
 from pmdecide._models.priors import read_prior
 from pmdecide._models.specs import ConjugatePrior, Gaussian
 from pmdecide._models.trial import Trial
-from pmdecide._numerics.transforms import Transform
-from pmdecide._tables.frames import tidy
-from pmdecide._tables.training import Census, Source
 
 MOST_COVARIANCE_NUMBERS = 64_000_000
 
 
-def informative_design(source: Source, census: Census, keep_constant: bool = False) -> Design:
+def informative_design(source: DataSource, census: DataSummary, keep_constant: bool = False) -> Design:
     """Every column that can tell classes apart, as it is."""
     factors = np.flatnonzero([len(levels) > 1 for levels in source.schema.categorical.values()])
     return Design.plain(source.schema, None if keep_constant else census.varying, factors)
 
 
-def refuse_too_wide(source: Source, design: Design) -> None:
+def refuse_too_wide(source: DataSource, design: Design) -> None:
     n_classes = len(source.classes)
     if n_classes * design.size**2 > MOST_COVARIANCE_NUMBERS:
         raise ValueError(
@@ -52,12 +52,12 @@ def transformed(design: Design, kinds: str | Mapping[Hashable, str], trial: Tria
     return replace(design, transform=transform) if transform.changes_anything else design
 
 
-def named_recipe(model: Gaussian, source: Source, census: Census) -> Recipe:
+def named_recipe(model: Gaussian, source: DataSource, census: DataSummary) -> MemberSpec:
     """Transforms and calibration are settled here, on a bounded sample."""
     prior = model.prior if isinstance(model.prior, ConjugatePrior) else ConjugatePrior()
     design = informative_design(source, census, keep_constant=prior.scale is not None)
     stated = read_prior(prior, model.covariance, source.classes, source.schema.numeric, design.numeric)
-    recipe = Recipe(model.covariance, design, stated)
+    recipe = MemberSpec(model.covariance, design, stated)
     if recipe.correlated:
         refuse_too_wide(source, design)
     if not (model.transform or model.calibrate):

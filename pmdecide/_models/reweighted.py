@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.drawn_predictive import DrawnPredictive
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.drawn_predictive import DrawnPredictive
 
 
 def good_pareto_k(n_draws: int) -> float:

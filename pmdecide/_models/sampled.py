@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pmdecide._math.arrays import CovarianceType, Precision
+from pmdecide._math.conjugate import Conjugate
+from pmdecide._math.densities import Density
+from pmdecide._math.drawn_predictive import DrawnPredictive
+from pmdecide._math.joint_draws import DrawnDensity
+from pmdecide._math.parameters import Parameters
 from pmdecide._messages import counted, quoted
-from pmdecide._numerics.arrays import Precision, Structure
-from pmdecide._numerics.conjugate import Conjugate
-from pmdecide._numerics.densities import Density
-from pmdecide._numerics.drawn_predictive import DrawnPredictive
-from pmdecide._numerics.joint_draws import DrawnDensity
-from pmdecide._numerics.parameters import Parameters
 
 LEAST_DRAWS = 4
 REMEDY = (
@@ -34,7 +34,7 @@ class SampledPosterior:
     """
 
     parameters: Parameters
-    structure: Structure
+    structure: CovarianceType
     variables: xr.Dataset
     sample_stats: xr.Dataset
     priors: tuple[str, ...]

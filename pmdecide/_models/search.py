@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pmdecide._math.blocks import in_parallel, progress
+from pmdecide._math.calibration import Calibrated
 from pmdecide._models.design import Design
-from pmdecide._models.member import Recipe
+from pmdecide._models.member import MemberSpec
 from pmdecide._models.priors import PooledPrior
 from pmdecide._models.trial import Setting, Trial
-from pmdecide._numerics.blocks import in_parallel, progress
-from pmdecide._numerics.tempering import Calibrated
 
 BORROWS = (0.0, 0.02, 0.1, 0.3, 1.0)
 SHRINKS = (0.03, 0.3, 2.0, 8.0, 30.0, 150.0, 1000.0)
@@ -28,7 +28,7 @@ class _Point(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    recipe: Recipe
+    recipe: MemberSpec
     setting: Setting
     result: Calibrated
 
@@ -51,10 +51,10 @@ class Search:
         cells = d * (len(trial.scored) * len(trial.learned.classes) * (1 + d / 100) + 4 * len(trial.learned))
         return list(in_parallel(work, points) if cells > _CELLS_WORTH_THREADS else map(work, points))
 
-    def _recipe(self, point: _Point) -> Recipe:
+    def _recipe(self, point: _Point) -> MemberSpec:
         borrow, tails = BORROWS[point.borrow], TAILS if point.heavy else None
         prior = PooledPrior(borrow, SHRINKS[point.shrink])
-        return Recipe("shared" if borrow == 1 else "full", self._designs[point.design], prior, tails)
+        return MemberSpec("shared" if borrow == 1 else "full", self._designs[point.design], prior, tails)
 
     def _prepare(self, points: list[_Point]) -> None:
         """Each point's prior fills in the hidden values for all candidates of its design and tails."""

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Literal, get_args
 
+from pmdecide._math.arrays import CovarianceType
 from pmdecide._messages import listed, quoted
-from pmdecide._numerics.arrays import Structure
 
-STRUCTURES: tuple[Structure, ...] = get_args(Structure.__value__)
+STRUCTURES: tuple[CovarianceType, ...] = get_args(CovarianceType.__value__)
 PRIOR_NAMES = ("mean", "sd", "correlation", "prevalence", "nu")
 TRANSFORMS = ("power", "log")
 
@@ -43,7 +43,7 @@ class ConjugatePrior:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class WrittenPrior:
+class PyMCPrior:
     """How a fit holds what was written in PyMC. Pickling keeps the `text` and drops the `original`."""
 
     text: str
@@ -52,7 +52,7 @@ class WrittenPrior:
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return type(self), (self.text,)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "WrittenPrior":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "PyMCPrior":
         return self
 
     def __repr__(self) -> str:
@@ -74,7 +74,7 @@ class Gaussian:
         calibrate: Temper the likelihood by the factor that scores best on rows left out.
     """
 
-    covariance: Structure = "full"
+    covariance: CovarianceType = "full"
     _: KW_ONLY
     prior: Any = None
     transform: Literal["power", "log"] | Mapping[Hashable, str] | None = None
@@ -97,7 +97,7 @@ class Gaussian:
                     "Priors on 'mean' and 'sd' are in the data's units, which a fitted power transform changes. "
                     "Leave them out, or use 'log' and state them on the log scale."
                 )
-        elif not isinstance(self.prior, ConjugatePrior | WrittenPrior | None):
+        elif not isinstance(self.prior, ConjugatePrior | PyMCPrior | None):
             raise TypeError(
                 "`prior` must be a `ConjugatePrior`, or a mapping such as `{'mean': pm.Normal.dist(0, 10)}`; "
                 f"it is {self.prior!r}."

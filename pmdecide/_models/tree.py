@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmdecide._models.fitted import MOST_DRAWN_NUMBERS, Fitted
+from pmdecide._data.features import FeatureTable
+from pmdecide._math.arrays import CovarianceType, Floats
+from pmdecide._math.blocks import for_blocks, rows_per_block
+from pmdecide._models.fitted import MOST_DRAWN_NUMBERS, FittedModel
 from pmdecide._models.sampled import SampledPosterior
-from pmdecide._numerics.arrays import Floats, Structure
-from pmdecide._numerics.blocks import for_blocks, rows_per_block
-from pmdecide._tables.rows import Rows
 
 
 def coordinate(labels: Iterable[Hashable]) -> np.ndarray:
@@ -21,14 +21,14 @@ def coordinate(labels: Iterable[Hashable]) -> np.ndarray:
     return index.to_numpy() if index.dtype.kind in "iufb" else np.array([str(value) for value in values], str)
 
 
-def level_names(fitted: Fitted) -> list[tuple[str, str]]:
+def level_names(fitted: FittedModel) -> list[tuple[str, str]]:
     """For each of the leading member's categorical factors: its variable, and that one's last dimension."""
     names = list(fitted.schema.categorical)
     safe = [str(names[column]).replace("/", "_").replace("::", "_") for column in fitted.lead.design.factors]
     return [(f"p_{name}", f"{name}_level") for name in safe]
 
 
-def coordinates(fitted: Fitted) -> dict[str, np.ndarray]:
+def coordinates(fitted: FittedModel) -> dict[str, np.ndarray]:
     design, levels = fitted.lead.design, list(fitted.schema.categorical.values())
     features = coordinate(design.names)
     coords = {"class": coordinate(fitted.classes), "feature": features, "feature_bis": features}
@@ -37,12 +37,12 @@ def coordinates(fitted: Fitted) -> dict[str, np.ndarray]:
     return coords
 
 
-def spread_dims(structure: Structure) -> tuple[str, ...]:
+def spread_dims(structure: CovarianceType) -> tuple[str, ...]:
     """The dimensions of `sd`; a `covariance` has "feature_bis" too."""
     return {"spherical": (), "shared": ("feature",)}.get(structure, ("class", "feature"))
 
 
-def posterior_tree(fitted: Fitted, covariance: bool = True, features: bool = True) -> xr.DataTree:
+def posterior_tree(fitted: FittedModel, covariance: bool = True, features: bool = True) -> xr.DataTree:
     """The last two arguments leave out the `covariance`, or all that describes numeric `features`."""
     member, sampling = fitted.lead, fitted.sampling
     if isinstance(member.posterior, SampledPosterior):
@@ -79,7 +79,9 @@ def posterior_tree(fitted: Fitted, covariance: bool = True, features: bool = Tru
     return xr.DataTree(children={"posterior": xr.DataTree(posterior)})
 
 
-def probability_draws_array(fitted: Fitted, rows: Rows, prevalence: Floats | None) -> xr.DataArray:
+def probability_draws_array(
+    fitted: FittedModel, rows: FeatureTable, prevalence: Floats | None
+) -> xr.DataArray:
     sampling, n, n_classes = fitted.sampling, len(rows), len(fitted.classes)
     per_row = sampling.size * n_classes
     if n * per_row > MOST_DRAWN_NUMBERS:

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmdecide._data.dataset import Dataset, DataSource, DataSummary, joined, summarise_data
+from pmdecide._data.features import CELLS_WORTH_COPYING
+from pmdecide._data.growing import recoded
+from pmdecide._data.screening import screened, wild_cell, wild_notice
 from pmdecide._messages import listed
-from pmdecide._models.fitted import Fitted
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.fitting import fit_source
 from pmdecide._models.learning import learn
 from pmdecide._models.proportions import Proportions
-from pmdecide._tables.growing import recoded
-from pmdecide._tables.rows import CELLS_WORTH_COPYING
-from pmdecide._tables.screening import screened, wild_cell, wild_notice
-from pmdecide._tables.training import Census, Source, Training, joined, take_census
 
 _ROWS_THAT_SHOW_A_RANGE, _WILD_RANGES = 30, 4.0
 
 
-def updated(fitted: Fitted, new: Source) -> Fitted:
+def updated(fitted: FittedModel, new: DataSource) -> FittedModel:
     """A small fit is made anew from all its rows, so that whatever was chosen from them is chosen again.
 
     A large one, or one without its rows, merges the new rows' moments into its own.
@@ -30,7 +30,7 @@ def updated(fitted: Fitted, new: Source) -> Fitted:
     news = _news(fitted, new)
     if (
         held is not None
-        and isinstance(new, Training)
+        and isinstance(new, Dataset)
         and (news or (len(held) + len(new)) * len(new.schema.features) <= CELLS_WORTH_COPYING)
     ):
         held = replace(held, rows=replace(held.rows.unchanged(), fences=None))
@@ -42,7 +42,7 @@ def updated(fitted: Fitted, new: Source) -> Fitted:
             "on all the rows. Next time, declare every class and level with `.astype('category')`."
         )
     new, notes = _within_reach(new, fitted.census)
-    census = fitted.census + take_census(new)
+    census = fitted.census + summarise_data(new)
     assert fitted.prevalence.prior_counts is not None
     return replace(
         fitted.without_rows(),
@@ -58,7 +58,7 @@ def updated(fitted: Fitted, new: Source) -> Fitted:
     )
 
 
-def _news(fitted: Fitted, new: Source) -> str:
+def _news(fitted: FittedModel, new: DataSource) -> str:
     """What the new rows have that the fit's moments have no place for."""
     if classes := [label for label in new.classes if label not in fitted.classes]:
         return f"the new class {listed(classes)}"
@@ -67,11 +67,11 @@ def _news(fitted: Fitted, new: Source) -> str:
     ]:
         return f"new levels of {listed(columns)}"
     assert fitted.census is not None
-    woken = np.setdiff1d((fitted.census + take_census(new)).varying, fitted.lead.design.numeric)
+    woken = np.setdiff1d((fitted.census + summarise_data(new)).varying, fitted.lead.design.numeric)
     return f"the first variation in {listed(new.schema.numeric[j] for j in woken)}" if len(woken) else ""
 
 
-def _within_reach(new: Source, earlier: Census) -> tuple[Source, tuple[str, ...]]:
+def _within_reach(new: DataSource, earlier: DataSummary) -> tuple[DataSource, tuple[str, ...]]:
     """A few new rows cannot show which of their values are wild; the range of the earlier rows can."""
     if earlier.n_rows < max(_ROWS_THAT_SHOW_A_RANGE, len(new)):
         new, _, notes = screened(new)

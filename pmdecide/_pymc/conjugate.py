@@ -5,21 +5,21 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import gammaln, multigammaln
 
+from pmdecide._math.arrays import CovarianceType, Floats
+from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
+from pmdecide._math.densities import LOG_2PI, log_determinants
+from pmdecide._math.likelihood import Terms
 from pmdecide._models.tree import spread_dims
-from pmdecide._numerics.arrays import Floats, Structure
-from pmdecide._numerics.conjugate import Conjugate, NormalGamma, NormalWishart
-from pmdecide._numerics.densities import LOG_2PI, log_determinants
-from pmdecide._numerics.likelihood import Terms
 from pmdecide._pymc.geometry import Bartlett, ScaledLog, Whitened
 from pmdecide._pymc.ops import Tensor, chi_squares, kernels, normals, random_variable
 
 
-def squeezed(values: Floats, structure: Structure) -> Floats:
+def squeezed(values: Floats, structure: CovarianceType) -> Floats:
     """`values` `(G, ...)` without the axes that the structure's variables lack."""
     return {"spherical": values.flat[0], "shared": values[0]}.get(structure, values)
 
 
-def stacked(spread: Tensor, structure: Structure, d: int) -> Tensor:
+def stacked(spread: Tensor, structure: CovarianceType, d: int) -> Tensor:
     """A variable for the spread as `(G, d, d)` or `(G, d)`."""
     if structure == "spherical":
         return spread * np.ones((1, d))
@@ -30,18 +30,20 @@ def diagonal_sd(covariance: Tensor) -> Tensor:
     return pt.sqrt((covariance * np.eye(covariance.type.shape[-1])).sum(axis=-1))
 
 
-def register_covariance(name: str, variable: Tensor, guide: NormalWishart, structure: Structure) -> Tensor:
+def register_covariance(
+    name: str, variable: Tensor, guide: NormalWishart, structure: CovarianceType
+) -> Tensor:
     transform = Bartlett(squeezed(guide.factor, structure), squeezed(guide.spare_dof, structure))
     dims = (*spread_dims(structure), "feature_bis")
     return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=transform)
 
 
-def sd_transform(guide: NormalGamma, structure: Structure) -> ScaledLog:
+def sd_transform(guide: NormalGamma, structure: CovarianceType) -> ScaledLog:
     centre, width = np.sqrt(guide.scale / guide.dof), 1 / np.sqrt(2 * np.maximum(guide.dof, 1.0))
     return ScaledLog(squeezed(centre, structure), squeezed(width, structure))
 
 
-def conjugate_spread(prior: Conjugate, guide: Conjugate, structure: Structure) -> Tensor:
+def conjugate_spread(prior: Conjugate, guide: Conjugate, structure: CovarianceType) -> Tensor:
     """Add `sd` and any `covariance`, and give the stacked spread. `guide` is near the posterior."""
     d = prior.mean.shape[1]
     if isinstance(prior, NormalGamma):
@@ -68,7 +70,7 @@ def conjugate_mean(spread: Tensor, prior: Conjugate, guide: Conjugate) -> Tensor
     )
 
 
-def _root_inverse_gamma(prior: NormalGamma, guide: NormalGamma, structure: Structure) -> Tensor:
+def _root_inverse_gamma(prior: NormalGamma, guide: NormalGamma, structure: CovarianceType) -> Tensor:
     dof, scale = squeezed(prior.dof, structure), squeezed(prior.scale, structure)
     constant = np.log(2) + dof / 2 * np.log(scale / 2) - gammaln(dof / 2)
 
@@ -92,7 +94,7 @@ def bartlett_draw(rng: Tensor, dof: Tensor, shape: tuple[int, ...]) -> tuple[Ten
     return rng, below * np.tri(shape[-1], k=-1) + pt.sqrt(squares)[..., None] * np.eye(shape[-1])
 
 
-def _inverse_wishart(prior: NormalWishart, guide: NormalWishart, structure: Structure) -> Tensor:
+def _inverse_wishart(prior: NormalWishart, guide: NormalWishart, structure: CovarianceType) -> Tensor:
     """PyMC has none, and its Wishart rounds the degrees of freedom."""
     n_groups, d, _ = prior.scale.shape
     dof, factor, n = prior.dof[:, 0], squeezed(prior.factor, structure), n_groups * d

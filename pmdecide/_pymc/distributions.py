@@ -11,7 +11,7 @@ from pymc.pytensorf import rvs_in_graph
 from pytensor.tensor import TensorVariable
 
 from pmdecide._decisions.uncertain import DRAWS, Uncertain
-from pmdecide._numerics.arrays import Floats
+from pmdecide._math.arrays import Floats
 
 _MOST_NOISE = 0.08
 _UNCOMPILED = "FAST_COMPILE"  # compiling would take longer than drawing

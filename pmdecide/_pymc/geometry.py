@@ -10,8 +10,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.densities import log_determinants
+from pmdecide._math.arrays import Floats
+from pmdecide._math.densities import log_determinants
 from pmdecide._pymc.ops import BartlettCovariance, Coloured, Tensor
 
 

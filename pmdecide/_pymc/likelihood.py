@@ -9,10 +9,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.densities import LOG_2PI
-from pmdecide._numerics.likelihood import Terms
-from pmdecide._numerics.moments import feature_moments
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.densities import LOG_2PI
+from pmdecide._math.likelihood import Terms
+from pmdecide._math.moments import feature_moments
 from pmdecide._pymc.ops import Tensor, chi_squares, kernels, normals, random_variable, with_sum
 
 
@@ -30,7 +30,7 @@ def _log_constant(size: Ints, tails: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
+class ClassConditionalLikelihood:
     """Rows `x` `(n, d)`, NaN where missing. Row i follows mean `owner[i]` and spread `group[i]`.
 
     Methods take `mean` `(M, d)`; `spread`, as covariances `(G, d, d)` or standard deviations
@@ -110,7 +110,7 @@ def _with_counted(rows: Tensor, total: Tensor, counted: Sequence[Counted], weigh
 
 def observe_features(
     name: str,
-    data: Observations,
+    data: ClassConditionalLikelihood,
     mean: Tensor,
     spread: Tensor,
     tails: Tensor,

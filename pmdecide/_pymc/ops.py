@@ -15,8 +15,8 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from pytensor.tensor.math import Sum
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
-from pmdecide._numerics import likelihood, whitening
-from pmdecide._numerics.likelihood import Terms, log_kernels
+from pmdecide._math import likelihood, whitening
+from pmdecide._math.likelihood import Terms, log_kernels
 
 type Tensor = Any
 

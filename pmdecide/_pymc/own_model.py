@@ -10,25 +10,25 @@ import pytensor.tensor as pt
 import xarray as xr
 from pymc.pytensorf import compile as compile_graph
 
+from pmdecide._data.dataset import summarise_data
+from pmdecide._data.grouped import Grouped
+from pmdecide._data.levels import positions
+from pmdecide._data.schema import Schema
+from pmdecide._math.arrays import CovarianceType, Floats, Ints
+from pmdecide._math.parameters import Parameters
 from pmdecide._messages import listed, quoted
 from pmdecide._models.design import Design
-from pmdecide._models.fitted import Fitted
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.fitting import fit_source
 from pmdecide._models.learning import learn
 from pmdecide._models.proportions import Proportions
 from pmdecide._models.sampling import Sampling
-from pmdecide._models.specs import Gaussian, StudentT, WrittenPrior
+from pmdecide._models.specs import Gaussian, PyMCPrior, StudentT
 from pmdecide._models.tree import coordinate
-from pmdecide._numerics.arrays import Floats, Ints, Structure
-from pmdecide._numerics.parameters import Parameters
 from pmdecide._pymc.entries import aligned
-from pmdecide._pymc.likelihood import Counted, Observations, observe_features
+from pmdecide._pymc.likelihood import ClassConditionalLikelihood, Counted, observe_features
 from pmdecide._pymc.ops import Tensor
 from pmdecide._pymc.sampling import flat, with_draws
-from pmdecide._tables.grouped import Grouped
-from pmdecide._tables.levels import positions
-from pmdecide._tables.schema import Schema
-from pmdecide._tables.training import take_census
 
 
 def table_coords(table: Grouped) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class Shapes:
 
     mean: Tensor
     spread: Tensor
-    structure: Structure
+    structure: CovarianceType
 
     @classmethod
     def of(cls, by: Any, mean: Any, sd: Any, covariance: Any, chol: Any) -> "Shapes":
@@ -69,7 +69,7 @@ class Shapes:
         mean = pt.broadcast_to(aligned(mean, dims, "`mean`"), shape).reshape((np.prod(shape[:-1]), shape[-1]))
         if sd is not None:
             sd = aligned(sd, dims, "`sd`")
-            structure: Structure = "spherical" if sd.type.shape[-2:] == (1, 1) else "diagonal"
+            structure: CovarianceType = "spherical" if sd.type.shape[-2:] == (1, 1) else "diagonal"
             return cls(mean, pt.broadcast_to(sd, shape).reshape(mean.type.shape), structure)
         what, given = ("`covariance`", covariance) if chol is None else ("`chol`", chol)
         given = aligned(given, (*dims, "feature_bis"), what)
@@ -126,7 +126,7 @@ def observe(name: str, table: Grouped, shapes: Shapes, prevalence: Any, tails: A
     tails = None if tails is None else aligned(tails, (), "`nu`")
     model.add_coord(f"{name}_row", coordinate(training.rows.index))
     counted = [] if shares is None else [Counted(shares, cells)]
-    data, dims = Observations(x, cells, cells, batch.row_weights), (f"{name}_row", "feature")
+    data, dims = ClassConditionalLikelihood(x, cells, cells, batch.row_weights), (f"{name}_row", "feature")
     variable = observe_features(name, data, shapes.mean, shapes.spread, tails, counted, dims)
     variable.tag.pmdecide = _Observed(table, classes, features, groups, shapes, shares, tails)
     return variable
@@ -140,7 +140,7 @@ def probabilities(new: Any, by: Any, shapes: Shapes, prevalence: Any, tails: Any
         raise ValueError(f"The data lacks the column {quoted(by)}.")
     groups = _groups(by, rows.index if by is None else rows.frame[by].tolist())  # type: ignore[index]
     cells = (groups[:, None] * n_classes + np.arange(n_classes)).ravel()
-    data = Observations(
+    data = ClassConditionalLikelihood(
         np.repeat(rows.block().numbers.T, n_classes, axis=0), cells, cells, np.ones(len(cells))
     )
     scores = data.row_log_densities(shapes.mean, shapes.spread, tails).reshape((len(rows), n_classes))
@@ -167,7 +167,7 @@ def _evaluated(model: pm.Model, posterior: xr.Dataset, wanted: list[Tensor]) -> 
     return [np.array(one, float) for one in zip(*values, strict=True)]
 
 
-def fit_from_draws(tree: xr.DataTree, model: pm.Model | None, group: Any, sampling: Sampling) -> Fitted:
+def fit_from_draws(tree: xr.DataTree, model: pm.Model | None, group: Any, sampling: Sampling) -> FittedModel:
     model = pm.modelcontext(model)
     found = [variable.tag.pmdecide for variable in model.observed_RVs if hasattr(variable.tag, "pmdecide")]
     if len(found) != 1:
@@ -193,7 +193,7 @@ def fit_from_draws(tree: xr.DataTree, model: pm.Model | None, group: Any, sampli
     drawn = dict(zip(wanted, _evaluated(model, posterior, list(wanted.values())), strict=True))
     factor = drawn["spread"] if spread.ndim == 2 else np.linalg.cholesky(drawn["spread"])
     title = "your own model" + f", for {by} {quoted(group)}" * (by is not None)
-    spec = (Gaussian if own.tails is None else StudentT)(structure, prior=WrittenPrior(title, model))
+    spec = (Gaussian if own.tails is None else StudentT)(structure, prior=PyMCPrior(title, model))
     fitted = _counterpart(own, np.flatnonzero(own.groups == place), spec, sampling)
     if "prevalence" in drawn:
         fitted = replace(fitted, prevalence=Proportions.drawn(drawn["prevalence"].T))
@@ -205,10 +205,10 @@ def fit_from_draws(tree: xr.DataTree, model: pm.Model | None, group: Any, sampli
     return with_draws(fitted, parameters, posterior[names].copy(deep=True), tree, priors)
 
 
-def _counterpart(own: _Observed, rows: Ints, spec: Gaussian, sampling: Sampling) -> Fitted:
+def _counterpart(own: _Observed, rows: Ints, spec: Gaussian, sampling: Sampling) -> FittedModel:
     """The conjugate fit to a group's rows, over all features. A group with none borrows the others' outline."""
     training = own.table.training.take(rows) if len(rows) else own.table.training
-    census = take_census(training)
+    census = summarise_data(training)
     fitted = fit_source(training, census, Gaussian(spec.covariance), sampling, ())
     design = Design.plain(training.schema, factors=fitted.lead.design.factors)
     fitted = replace(

@@ -7,18 +7,18 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pmdecide._math.arrays import Floats
+from pmdecide._math.calibration import calibrate
+from pmdecide._math.conjugate import Conjugate
+from pmdecide._math.parameters import Parameters
 from pmdecide._messages import warn
-from pmdecide._models.fitted import Fitted
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.held_out import held_out_probabilities, training_rows
 from pmdecide._models.posteriors import ExactPosterior
 from pmdecide._models.proportions import Proportions
 from pmdecide._models.sampled import LEAST_DRAWS, REMEDY, SampledPosterior, convergence_troubles
-from pmdecide._models.specs import Gaussian, StudentT, WrittenPrior
+from pmdecide._models.specs import Gaussian, PyMCPrior, StudentT
 from pmdecide._models.tree import level_names
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.conjugate import Conjugate
-from pmdecide._numerics.parameters import Parameters
-from pmdecide._numerics.tempering import calibrate
 from pmdecide._pymc.geometry import ScaledLog, Whitened
 from pmdecide._pymc.model import build_model
 
@@ -31,7 +31,7 @@ def flat(draws: xr.DataArray) -> Floats:
     return values.reshape(-1, *values.shape[2:])
 
 
-def _run(model: pm.Model, fitted: Fitted, options: dict[str, Any]) -> xr.DataTree:
+def _run(model: pm.Model, fitted: FittedModel, options: dict[str, Any]) -> xr.DataTree:
     sampling = fitted.sampling
     # A wide prior's own starting point may be thousands of posterior standard deviations away.
     starts = {
@@ -55,7 +55,7 @@ def _run(model: pm.Model, fitted: Fitted, options: dict[str, Any]) -> xr.DataTre
     )
 
 
-def sampled(fitted: Fitted, options: dict[str, Any]) -> Fitted:
+def sampled(fitted: FittedModel, options: dict[str, Any]) -> FittedModel:
     """`fitted` holds the model's conjugate counterpart; this is the model itself, by NUTS."""
     member, spec = fitted.lead, fitted.model
     assert isinstance(spec, Gaussian)
@@ -74,7 +74,7 @@ def sampled(fitted: Fitted, options: dict[str, Any]) -> Fitted:
     else:
         sd = flat(variables["sd"])
         factor = sd if sd.ndim == 3 else sd[:, None, None] * np.ones(d)
-    written, tails = spec.prior.original if isinstance(spec.prior, WrittenPrior) else {}, None
+    written, tails = spec.prior.original if isinstance(spec.prior, PyMCPrior) else {}, None
     if isinstance(spec, StudentT):
         tails = flat(variables["nu"]) if "nu" in variables else np.full(n_draws, float(written["nu"]))
     shares = flat(variables["prevalence"]).T
@@ -96,10 +96,10 @@ def sampled(fitted: Fitted, options: dict[str, Any]) -> Fitted:
     return _calibrated(fitted) if spec.calibrate and not spec.conjugate else fitted
 
 
-def _calibrated(fitted: Fitted) -> Fitted:
+def _calibrated(fitted: FittedModel) -> FittedModel:
     """With the factor that suits the model itself, and not its conjugate counterpart."""
 
-    def tempered(temper: float) -> Fitted:
+    def tempered(temper: float) -> FittedModel:
         return replace(
             fitted, members=(replace(fitted.lead, recipe=replace(fitted.lead.recipe, temper=temper)),)
         )
@@ -111,13 +111,13 @@ def _calibrated(fitted: Fitted) -> Fitted:
 
 
 def with_draws(
-    fitted: Fitted,
+    fitted: FittedModel,
     parameters: Parameters,
     variables: xr.Dataset,
     tree: xr.DataTree,
     priors: list[str],
     closed_form: Conjugate | None = None,
-) -> Fitted:
+) -> FittedModel:
     """`fitted` with a sampler's posterior in place of its member's. `variables` are the part of `tree` to keep."""
     stats = tree["sample_stats"].to_dataset() if "sample_stats" in tree else xr.Dataset()
     troubles = convergence_troubles(variables, int(stats["diverging"].sum()) if "diverging" in stats else 0)

@@ -11,12 +11,12 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import LogTransform
 
+from pmdecide._math.arrays import CovarianceType, Floats
+from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
+from pmdecide._math.likelihood import Terms
 from pmdecide._models.priors import read_class_counts
 from pmdecide._models.specs import ConjugatePrior
 from pmdecide._models.tree import spread_dims
-from pmdecide._numerics.arrays import Floats, Structure
-from pmdecide._numerics.conjugate import Conjugate, NormalGamma, NormalWishart
-from pmdecide._numerics.likelihood import Terms
 from pmdecide._pymc.conjugate import (
     bartlett_draw,
     diagonal_sd,
@@ -115,7 +115,7 @@ def _beside(prior: Tensor, other: Tensor, start: Floats) -> Tensor:
     )
 
 
-def written_spread(entries: Entries, guide: Conjugate, structure: Structure, usual_sd: Floats) -> Tensor:
+def written_spread(entries: Entries, guide: Conjugate, structure: CovarianceType, usual_sd: Floats) -> Tensor:
     """Add `sd` and any `covariance`, and give the stacked spread. `usual_sd` `(d,)` centres a default prior."""
     dims, d = spread_dims(structure), guide.mean.shape[1]
     if "sd" not in entries.prior:
@@ -163,7 +163,7 @@ def _eta(entries: Entries, d: int) -> Tensor:
     return _named("eta", eta, ()) if is_free_standing(eta) else eta
 
 
-def _lkj(sd_prior: Tensor, eta: Tensor, guide: NormalWishart, structure: Structure) -> Tensor:
+def _lkj(sd_prior: Tensor, eta: Tensor, guide: NormalWishart, structure: CovarianceType) -> Tensor:
     """Covariances whose standard deviations follow `sd_prior`, and whose correlations are LKJ(`eta`)."""
     n_groups, d, _ = guide.scale.shape
     start, each, steps = (

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.levels import positions
+from pmdecide._math.risk import interval
 from pmdecide._models.description import member_table
-from pmdecide._numerics.risk import interval
 from pmdecide._report.subject import Subject
-from pmdecide._tables.levels import positions
 from pmdecide._theory.scope import prevalence_source
 
 _MOST_COSTS = 20_000
@@ -42,8 +42,8 @@ class Assumptions:
         columns = {"share": problem.shares}
         if problem.assumed.draws is not None:
             columns["low"], columns["high"] = interval(problem.assumed.draws.copy())
-        if problem.prevalence is not None and problem.evidence.trained_prevalence is not None:
-            columns["trained"] = problem.evidence.trained_prevalence
+        if problem.prevalence is not None and problem.predictions.trained_prevalence is not None:
+            columns["trained"] = problem.predictions.trained_prevalence
         return pd.DataFrame(columns, self._subject.classes)
 
     @property

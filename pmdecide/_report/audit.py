@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmdecide._data.screening import anonymous
 from pmdecide._diagnostics.findings import examine
 from pmdecide._diagnostics.verdict import Verdict
+from pmdecide._math.arrays import Ints
 from pmdecide._models.description import priors, sections
 from pmdecide._models.sampled import LEAST_DRAWS, convergence_troubles
 from pmdecide._models.tree import coordinate, posterior_tree
-from pmdecide._numerics.arrays import Ints
 from pmdecide._report.formats import label
 from pmdecide._report.subject import Subject
-from pmdecide._tables.screening import anonymous
 from pmdecide._theory.scope import is_known
 
 _MOST_DRAWN, _MOST_ENTRIES, _PER_DIMENSION, _ROWS_EXAMINED = 12_000_000, 30, 3, 10
@@ -58,14 +58,14 @@ class Audit:
     def _draws(self) -> xr.Dataset | None:
         """A few entries of each parameter; for another model, of the closest calls' probabilities."""
         problem, fitted = self._subject.problem, self._fitted
-        if problem.evidence.shape[1] < LEAST_DRAWS:
+        if problem.predictions.shape[1] < LEAST_DRAWS:
             return None
         if fitted is None:
             rows = self._closest[:_ROWS_EXAMINED]
             likeliest = problem.probabilities[:, rows].argmax(axis=0)
-            draws = problem.evidence.probability_draws(rows, None)[likeliest, np.arange(len(rows))]
-            names = [f"{i}. {label(name)}" for i, name in enumerate(problem.evidence.index[rows], 1)]
-            variable = ("row", "chain", "draw"), draws.reshape(len(rows), *problem.evidence.shape)
+            draws = problem.predictions.probability_draws(rows, None)[likeliest, np.arange(len(rows))]
+            names = [f"{i}. {label(name)}" for i, name in enumerate(problem.predictions.index[rows], 1)]
+            variable = ("row", "chain", "draw"), draws.reshape(len(rows), *problem.predictions.shape)
             return xr.Dataset({"probability": variable}, {"row": names}) if len(rows) else None
         small = fitted.drawn_numbers(fitted.lead, fitted.sampling.size) <= _MOST_DRAWN
         posterior = posterior_tree(fitted, covariance=False, features=small)["posterior"].to_dataset()

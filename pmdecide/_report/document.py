@@ -19,7 +19,7 @@ from pmdecide._report.trust import Trust
 from pmdecide._report.what_if import WhatIf
 
 if TYPE_CHECKING:
-    from pmdecide._fronts.decisions import Decisions
+    from pmdecide._public.decisions import Decisions
 
 _TEMPLATES = Environment(
     loader=PackageLoader("pmdecide._report"),

@@ -8,10 +8,10 @@ import numpy as np
 
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.table import WITHIN_MONTE_CARLO_ERROR, decision_table, flags
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.blocks import rows_per_block, slices
-from pmdecide._numerics.dominance import never_best
-from pmdecide._numerics.risk import risks_of
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.blocks import rows_per_block, slices
+from pmdecide._math.dominance import never_best
+from pmdecide._math.risk import risks_of
 from pmdecide._report.subject import Subject
 
 _MOST_ROWS, _LEAST_ROWS, _MOST_PROBABILITIES = 2000, 200, 20_000
@@ -72,7 +72,7 @@ class Listing:
     @property
     def flags(self) -> list[Flag]:
         """The commonest first."""
-        index = self._subject.problem.evidence.index
+        index = self._subject.problem.predictions.index
         found = [Flag(text, len(rows), list(index[rows[:_EXAMPLES]])) for text, rows in self._remarks.items()]
         return sorted((flag for flag in found if flag.rows), key=lambda flag: -flag.rows)
 

@@ -8,14 +8,14 @@ import pandas as pd
 
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.realised import Truth
-from pmdecide._decisions.supplied import SuppliedEvidence
-from pmdecide._models.evidence import ModelEvidence
-from pmdecide._numerics.arrays import Ints
-from pmdecide._numerics.assignment import cheapest_assignment
+from pmdecide._decisions.supplied import SuppliedPredictions
+from pmdecide._math.arrays import Ints
+from pmdecide._math.assignment import cheapest_assignment
+from pmdecide._models.predictions import ModelPredictions
 from pmdecide.plots._style import styles_of_actions
 
 if TYPE_CHECKING:
-    from pmdecide._fronts.decisions import Decisions
+    from pmdecide._public.decisions import Decisions
 
 LEAST_ROWS = 30  # to stand for a population
 
@@ -34,9 +34,10 @@ class Subject:
         self.decisions, self.problem, self.n = decisions, decisions._problem, len(decisions)
         problem, self.classes = self.problem, decisions._classes
         # Left-out evidence wraps the whole fit's view of the same rows.
-        self.evidence: ModelEvidence | SuppliedEvidence = getattr(problem.evidence, "whole", problem.evidence)  # type: ignore[arg-type]
-        self.left_out = self.evidence is not problem.evidence
-        self.fitted = self.evidence.fitted if isinstance(self.evidence, ModelEvidence) else None
+        whole: Any = getattr(problem.predictions, "whole", problem.predictions)
+        self.predictions: ModelPredictions | SuppliedPredictions = whole
+        self.left_out = self.predictions is not problem.predictions
+        self.fitted = self.predictions.fitted if isinstance(self.predictions, ModelPredictions) else None
         self.truth_given = truth is not None
         labels = truth if self.truth_given else decisions._labels
         self.truth = None
@@ -70,11 +71,13 @@ class Subject:
 
     def part(self, rows: Ints) -> Problem:
         """The same problem for some of the rows, with their share of any capacity."""
-        problem, evidence = self.problem, self.evidence
-        if isinstance(evidence, ModelEvidence):
-            evidence = replace(evidence, rows=evidence.rows.take(rows))
+        problem, predictions = self.problem, self.predictions
+        if isinstance(predictions, ModelPredictions):
+            predictions = replace(predictions, rows=predictions.rows.take(rows))
         else:
-            evidence = replace(evidence, index=evidence.index[rows], draws=evidence.draws[:, rows])
+            predictions = replace(
+                predictions, index=predictions.index[rows], draws=predictions.draws[:, rows]
+            )
         by_row = {cell: values[rows] for cell, values in problem.costs.by_row.items()}
         risks, wanted, limits = (
             problem.risks[:, rows],
@@ -83,7 +86,7 @@ class Subject:
         )
         return replace(
             problem,
-            evidence=evidence,
+            predictions=predictions,
             costs=replace(problem.costs, by_row=by_row),
             limits=np.ceil(limits),
             probabilities=problem.probabilities[:, rows],

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pmdecide._features.measuring import missing_rows, value_of_measuring
-from pmdecide._models.evidence import ModelEvidence
-from pmdecide._numerics.arrays import Ints
+from pmdecide._decisions.measuring import missing_rows, value_of_measuring
+from pmdecide._math.arrays import Ints
+from pmdecide._models.predictions import ModelPredictions
 from pmdecide._report.subject import Subject
 
 if TYPE_CHECKING:
-    from pmdecide._fronts.sensitivity import Sensitivity
+    from pmdecide._public.sensitivity import Sensitivity
 
 # By whether each other value needs the assignment solved again.
 _MOST_COSTS, _MOST_CELLS = {False: 900, True: 60}, {False: 1_000_000, True: 12_000}
@@ -39,7 +39,7 @@ class WhatIf:
         self._subject, self._problem = subject, subject.problem
         problem = self._problem
         most = _MOST_CELLS[problem.limited] // problem.costs.fixed.size
-        if subject.fitted is None and problem.shares is not None and problem.evidence.shape != (1, 1):
+        if subject.fitted is None and problem.shares is not None and problem.predictions.shape != (1, 1):
             most = min(most, _MOST_DRAWS_MOVED // (problem.n_draws * len(subject.classes) ** 2))
         self.rows_varied = min(subject.n, max(most, 100))
 
@@ -63,25 +63,28 @@ class WhatIf:
     @cached_property
     def gaps(self) -> list[tuple[Any, int]]:
         """The features that rows lack, with how many do, the most lacked first."""
-        evidence = self._problem.evidence
-        if not isinstance(evidence, ModelEvidence):
+        predictions = self._problem.predictions
+        if not isinstance(predictions, ModelPredictions):
             return []
-        counts = [(name, len(missing_rows(evidence, name))) for name in evidence.fitted.schema.features]
+        counts = [(name, len(missing_rows(predictions, name))) for name in predictions.fitted.schema.features]
         return sorted((gap for gap in counts if gap[1]), key=lambda gap: -gap[1])
 
     @property
     def measurements(self) -> list[Measurement]:
         """The most valuable first."""
-        evidence, gaps, found = self._problem.evidence, self.gaps[:_MOST_TESTS], []
+        predictions, gaps, found = self._problem.predictions, self.gaps[:_MOST_TESTS], []
         for name, lacking in gaps:
-            assert isinstance(evidence, ModelEvidence)
-            n_classes = len(evidence.classes)
+            assert isinstance(predictions, ModelPredictions)
+            n_classes = len(predictions.classes)
             work = (
-                len(gaps) * (evidence.fitted.lead.design.size + 8) ** 2 * n_classes * max(1, n_classes // 16)
+                len(gaps)
+                * (predictions.fitted.lead.design.size + 8) ** 2
+                * n_classes
+                * max(1, n_classes // 16)
             )
-            rows = _some(missing_rows(evidence, name), int(np.clip(_MEASURING_WORK // work, 5, 500)))
+            rows = _some(missing_rows(predictions, name), int(np.clip(_MEASURING_WORK // work, 5, 500)))
             part = self._subject.part(rows)
-            assert isinstance(part.evidence, ModelEvidence)
-            values = value_of_measuring(part, part.evidence, name)
+            assert isinstance(part.predictions, ModelPredictions)
+            values = value_of_measuring(part, part.predictions, name)
             found.append(Measurement(name, lacking, len(rows), float(values.mean()), float(values.max())))
         return sorted(found, key=lambda measurement: -measurement.mean)

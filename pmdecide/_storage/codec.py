@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmdecide._math.arrays import Floats
 from pmdecide._messages import quoted
-from pmdecide._numerics.arrays import Floats
 from pmdecide._storage.records import RECORDS
 
 _NAMES = {kind: name for name, (kind, _) in RECORDS.items()}

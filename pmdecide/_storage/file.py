@@ -10,22 +10,22 @@ from typing import Final
 import numpy as np
 import xarray as xr
 
+from pmdecide._data.screening import anonymous
+from pmdecide._decisions.usual_mix import training_mix
 from pmdecide._diagnostics.findings import examine
-from pmdecide._features.mix import training_mix
 from pmdecide._files import replacing
-from pmdecide._models.fitted import Fitted
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.held_out import training_rows
 from pmdecide._models.sampled import SampledPosterior
 from pmdecide._models.tree import posterior_tree
 from pmdecide._storage.codec import Reader, Writer
-from pmdecide._tables.screening import anonymous
 
 FORMAT = 1
 _ENGINE: Final = "h5netcdf"
 _MOST_SHOWN_NUMBERS = 12_000_000
 
 
-def _to_store(fitted: Fitted, with_rows: bool) -> Fitted:
+def _to_store(fitted: FittedModel, with_rows: bool) -> FittedModel:
     """Without the rows, a fit keeps what they said: its envelope, its check and its usual mix of classes."""
     if with_rows:
         training = training_rows(fitted, "`training_rows=True`")
@@ -43,7 +43,7 @@ def _to_store(fitted: Fitted, with_rows: bool) -> Fitted:
     return replace(bare, stored_check=check, stored_mix=tuple(training_mix(fitted)))
 
 
-def _arviz_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
+def _arviz_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
     """A sampler's draws are needed. Others are there only for ArviZ, so they leave out what is large."""
     if isinstance(posterior := fitted.lead.posterior, SampledPosterior):
         groups = {"posterior": posterior.variables, "sample_stats": posterior.sample_stats}
@@ -52,7 +52,7 @@ def _arviz_groups(fitted: Fitted) -> dict[str, xr.Dataset]:
     return {"posterior": posterior_tree(fitted, covariance=False, features=small)["posterior"].to_dataset()}
 
 
-def save(fitted: Fitted, path: str | os.PathLike[str], with_rows: bool) -> None:
+def save(fitted: FittedModel, path: str | os.PathLike[str], with_rows: bool) -> None:
     groups = _arviz_groups(fitted)
     write = Writer({id(group): name for name, group in groups.items()})
     text = json.dumps(write(_to_store(fitted, with_rows)), allow_nan=False, separators=(",", ":"))
@@ -76,7 +76,7 @@ def save(fitted: Fitted, path: str | os.PathLike[str], with_rows: bool) -> None:
         tree.to_netcdf(scratch, engine=_ENGINE, encoding=checksums)
 
 
-def load(path: str | os.PathLike[str]) -> Fitted:
+def load(path: str | os.PathLike[str]) -> FittedModel:
     shown = repr(os.fspath(path))
     with Path(path).expanduser().open("rb") as file:
         try:

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmdecide._models.fitted import Fitted
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.risk import INTERVAL, interval
+from pmdecide._math.arrays import Floats
+from pmdecide._math.risk import INTERVAL, interval
+from pmdecide._models.fitted import FittedModel
 from pmdecide._theory.scope import feature_index, is_known
 
 type Shape = tuple[int, int] | None
 """Chains and draws; None for known parameters."""
 
 
-def shape_of(fitted: Fitted) -> Shape:
+def shape_of(fitted: FittedModel) -> Shape:
     return None if is_known(fitted) else fitted.sampling.shape
 
 

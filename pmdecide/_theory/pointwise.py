@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmdecide._models.evidence import ModelEvidence
-from pmdecide._models.fitted import Fitted
+from pmdecide._data.features import Block
+from pmdecide._math.arrays import Floats
+from pmdecide._math.bayes_rule import safe_log
+from pmdecide._math.blocks import for_blocks, rows_per_block
+from pmdecide._math.joint_draws import DrawnDensity, joint_density
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.member import Member
+from pmdecide._models.predictions import ModelPredictions
 from pmdecide._models.proportions import level_log_table
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.bayes_rule import safe_log
-from pmdecide._numerics.blocks import for_blocks, rows_per_block
-from pmdecide._numerics.joint_draws import DrawnDensity, joint_density
-from pmdecide._tables.rows import Block
 from pmdecide._theory.labelled import draws_array
 from pmdecide._theory.scope import departures, is_known, refuse_too_large
 
@@ -39,7 +39,7 @@ def log_jacobian(member: Member, block: Block) -> Floats:
 class Pointwise:
     """`shares` is a stated prevalence, if any."""
 
-    fitted: Fitted
+    fitted: FittedModel
     shares: Floats | None = None
     draws: bool = False
 
@@ -88,7 +88,7 @@ class Pointwise:
 
     def table(self, new: Any, compute: Callable[[Block], Floats], name: str, columns: pd.Index | None) -> Any:
         """`compute` for all of `new`: `columns` along the dimension `name`, or one quantity called `name`."""
-        rows, sampling = ModelEvidence.read(self.fitted, new).rows, self.fitted.sampling
+        rows, sampling = ModelPredictions.read(self.fitted, new).rows, self.fitted.sampling
         width, depth = 1 if columns is None else len(columns), sampling.size if self.draws else 1
         if self._each_draw:
             refuse_too_large(width * len(rows) * depth, f"{len(rows):,} rows", "Pass fewer rows at a time.")

@@ -7,22 +7,22 @@ from typing import Any, Self
 
 import numpy as np
 
+from pmdecide._data.frames import tidy
+from pmdecide._data.levels import positions
 from pmdecide._decisions.loss import as_loss
+from pmdecide._math import quadrics
+from pmdecide._math.arrays import Floats
+from pmdecide._math.bayes_rule import safe_log
+from pmdecide._math.overlap import Pair
+from pmdecide._math.quadrics import Quadric
 from pmdecide._messages import listed, quoted
-from pmdecide._models.fitted import Fitted
-from pmdecide._numerics import quadrics
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.bayes_rule import safe_log
-from pmdecide._numerics.overlap import Pair
-from pmdecide._numerics.quadrics import Quadric
-from pmdecide._tables.frames import tidy
-from pmdecide._tables.levels import positions
+from pmdecide._models.fitted import FittedModel
 from pmdecide._theory.scope import Draws, class_position, refuse_large_matrices, require
 
 type Given = Mapping[Hashable, Any] | None
 
 
-def _normal_draws(fitted: Fitted, what: str, prevalence: Any, given: Given) -> tuple[Draws, Floats]:
+def _normal_draws(fitted: FittedModel, what: str, prevalence: Any, given: Given) -> tuple[Draws, Floats]:
     """The draws, and the part of each class's discriminant that no numeric feature enters, `(K, S)`."""
     instead = "`.discriminants(rows)`, `.regions()` or `plots.decision_regions`, which serve every model"
     require(fitted, what, ("temper",), instead)
@@ -51,7 +51,7 @@ def _normal_draws(fitted: Fitted, what: str, prevalence: Any, given: Given) -> t
     return draws, offsets
 
 
-def _in_all_columns(fitted: Fitted, quadric: Quadric) -> Quadric:
+def _in_all_columns(fitted: FittedModel, quadric: Quadric) -> Quadric:
     """Columns that the model does not use get coefficients of zero."""
     used, d, n_draws = fitted.lead.design.numeric, len(fitted.schema.numeric), len(quadric.constant)
     quadratic, (linear, origin) = np.zeros((n_draws, d, d)), np.zeros((2, n_draws, d))
@@ -60,14 +60,14 @@ def _in_all_columns(fitted: Fitted, quadric: Quadric) -> Quadric:
     return Quadric(quadratic, linear, quadric.constant, origin)
 
 
-def discriminant(fitted: Fitted, label: Hashable, prevalence: Any, given: Given) -> Quadric:
+def discriminant(fitted: FittedModel, label: Hashable, prevalence: Any, given: Given) -> Quadric:
     k = class_position(fitted, label)
     draws, offsets = _normal_draws(fitted, "a discriminant's polynomial", prevalence, given)
     quadric = quadrics.log_density(draws.parameters, k).scaled(draws.temper, offsets[k])
     return _in_all_columns(fitted, quadric)
 
 
-def _sides(fitted: Fitted, a: Hashable, b: Hashable, loss: Any) -> tuple[int, int, float]:
+def _sides(fitted: FittedModel, a: Hashable, b: Hashable, loss: Any) -> tuple[int, int, float]:
     """The classes p and q, and the threshold on their log posterior odds above which `a` beats `b`."""
     classes = fitted.classes
     actions, costs = as_loss(loss, classes)._for(classes)
@@ -102,10 +102,10 @@ def _sides(fitted: Fitted, a: Hashable, b: Hashable, loss: Any) -> tuple[int, in
 
 
 @dataclass(frozen=True, eq=False)
-class Divide:
+class PairBoundary:
     """The surface temper × (log p − log q) + `offset` = 0, where `offset` `(S,)` takes in the `threshold`."""
 
-    fitted: Fitted
+    fitted: FittedModel
     draws: Draws
     p: int
     q: int
@@ -113,7 +113,9 @@ class Divide:
     threshold: float
 
     @classmethod
-    def of(cls, fitted: Fitted, a: Hashable, b: Hashable, loss: Any, prevalence: Any, given: Given) -> Self:
+    def of(
+        cls, fitted: FittedModel, a: Hashable, b: Hashable, loss: Any, prevalence: Any, given: Given
+    ) -> Self:
         p, q, threshold = _sides(fitted, a, b, loss)
         draws, offsets = _normal_draws(fitted, "a boundary", prevalence, given)
         if np.isinf(threshold):

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from pmdecide._decisions.loss import as_loss
-from pmdecide._models.fitted import Fitted
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.blocks import blas_threads, rows_per_block, slices
-from pmdecide._numerics.least_risk import Points, cell_probabilities, discrete_risk, two_class_risk
-from pmdecide._numerics.overlap import ACCURACY, Pair, least_on_unit_interval
+from pmdecide._math.arrays import Floats
+from pmdecide._math.blocks import blas_threads, rows_per_block, slices
+from pmdecide._math.least_risk import Points, cell_probabilities, discrete_risk, two_class_risk
+from pmdecide._math.overlap import ACCURACY, Pair, least_on_unit_interval
+from pmdecide._models.fitted import FittedModel
 from pmdecide._theory.labelled import Estimate, Shape, shape_of
 from pmdecide._theory.pointwise import Pointwise
 from pmdecide._theory.scope import Draws, departures, is_known, require, stated_shares
@@ -24,7 +24,7 @@ _MOST_CELLS, _MOST_OVERLAPS = 2**22, 2**17
 _SIMULATION_WORK = 6e8
 
 
-def bayes_risk(fitted: Fitted, loss: Any, prevalence: Any) -> Estimate:
+def bayes_risk(fitted: FittedModel, loss: Any, prevalence: Any) -> Estimate:
     costs = as_loss(loss, fitted.classes)._for(fitted.classes)[1]
     unusual = departures(fitted).keys()
     if unusual & {"average", "indicators", "temper"}:
@@ -44,16 +44,16 @@ def bayes_risk(fitted: Fitted, loss: Any, prevalence: Any) -> Estimate:
     return _simulated(fitted, costs, prevalence)
 
 
-def _shape(fitted: Fitted, draws: Draws) -> Shape:
+def _shape(fitted: FittedModel, draws: Draws) -> Shape:
     return None if is_known(fitted) else draws.shape
 
 
-def _pair_work(fitted: Fitted) -> float:
+def _pair_work(fitted: FittedModel) -> float:
     d = fitted.lead.design.size
     return max(d, 1) * (max(1, d / 32) if fitted.lead.recipe.structure == "full" else 1)
 
 
-def _simulated(fitted: Fitted, costs: Floats, prevalence: Any) -> Estimate:
+def _simulated(fitted: FittedModel, costs: Floats, prevalence: Any) -> Estimate:
     """Many points for the first draw; for the others, fewer and always the same, to find how they differ."""
     d, n_tables, n_classes = fitted.lead.design.size, len(fitted.lead.levels), len(fitted.classes)
     per_class = 20 + 10 * n_tables + (d * d / 8 if fitted.lead.recipe.correlated else 2 * d)
@@ -87,7 +87,7 @@ def _simulated(fitted: Fitted, costs: Floats, prevalence: Any) -> Estimate:
     return Estimate._of(values, _shape(fitted, draws), np.sqrt(variance), "quasi-Monte Carlo")
 
 
-def _over_training_rows(fitted: Fitted, costs: Floats, prevalence: Any) -> Estimate:
+def _over_training_rows(fitted: FittedModel, costs: Floats, prevalence: Any) -> Estimate:
     """For models that vouch for P(class | x) but not for p(x): the training rows stand in for p(x).
 
     Each draw reweights the rows of each class by the Bayesian bootstrap.
@@ -125,7 +125,7 @@ def _over_training_rows(fitted: Fitted, costs: Floats, prevalence: Any) -> Estim
     return Estimate._of(values, shape, error, f"mean conditional risk of {len(sample):,} training rows")
 
 
-def error_bound(fitted: Fitted, prevalence: Any, optimise: bool) -> Estimate:
+def error_bound(fitted: FittedModel, prevalence: Any, optimise: bool) -> Estimate:
     """Σ over pairs of classes of P(a)ˢ P(b)¹⁻ˢ ∫ p(x | a)ˢ p(x | b)¹⁻ˢ dx, at s = ½ or each pair's best s."""
     name = "Chernoff" if optimise else "Bhattacharyya"
     require(fitted, f"the {name} bound", ("transform",), "`.bayes_error()`")

@@ -7,39 +7,43 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.labels import read_prevalence
+from pmdecide._data.levels import positions
 from pmdecide._decisions.problem import Problem
+from pmdecide._math.arrays import Floats
+from pmdecide._math.parameters import Parameters
 from pmdecide._messages import listed, quoted
-from pmdecide._models.evidence import ModelEvidence
-from pmdecide._models.fitted import MOST_DRAWN_NUMBERS, Fitted
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.parameters import Parameters
-from pmdecide._tables.labels import read_prevalence
-from pmdecide._tables.levels import positions
+from pmdecide._models.fitted import MOST_DRAWN_NUMBERS, FittedModel
+from pmdecide._models.predictions import ModelPredictions
 
 
-def is_known(fitted: Fitted) -> bool:
+def is_known(fitted: FittedModel) -> bool:
     return fitted.lead.posterior.method == "known"
 
 
 def prevalence_source(problem: Problem) -> str:
     """Where the prevalence that decisions assume comes from, to follow the word "as"."""
-    evidence = problem.evidence
-    given = problem.prevalence is None and isinstance(evidence, ModelEvidence) and is_known(evidence.fitted)
+    predictions = problem.predictions
+    given = (
+        problem.prevalence is None
+        and isinstance(predictions, ModelPredictions)
+        and is_known(predictions.fitted)
+    )
     return "given" if given else problem.assumed.source
 
 
-def stated_shares(fitted: Fitted, prevalence: Any) -> Floats | None:
+def stated_shares(fitted: FittedModel, prevalence: Any) -> Floats | None:
     return None if prevalence is None else read_prevalence(prevalence, fitted.classes)
 
 
-def class_position(fitted: Fitted, label: Hashable) -> int:
+def class_position(fitted: FittedModel, label: Hashable) -> int:
     (position,) = positions([label], fitted.classes)
     if position < 0:
         raise ValueError(f"There is no class {quoted(label)}; the classes are {listed(fitted.classes)}.")
     return int(position)
 
 
-def departures(fitted: Fitted) -> dict[str, str]:
+def departures(fitted: FittedModel) -> dict[str, str]:
     """The ways in which a model is not one normal density per class in the user's units."""
     member = fitted.lead
     found = {
@@ -52,7 +56,7 @@ def departures(fitted: Fitted) -> dict[str, str]:
     return {name: words for name, (present, words) in found.items() if present}
 
 
-def require(fitted: Fitted, what: str, allowed: tuple[str, ...], instead: str) -> None:
+def require(fitted: FittedModel, what: str, allowed: tuple[str, ...], instead: str) -> None:
     """Refuse `what` unless the model departs from the textbook's only in the `allowed` ways."""
     if obstacles := [words for name, words in departures(fitted).items() if name not in allowed]:
         raise ValueError(
@@ -69,7 +73,7 @@ def refuse_too_large(numbers: int, what: str, remedy: str) -> None:
         )
 
 
-def refuse_large_matrices(fitted: Fitted, what: str, per_draw: int = 1) -> None:
+def refuse_large_matrices(fitted: FittedModel, what: str, per_draw: int = 1) -> None:
     numbers = per_draw * fitted.sampling.size * len(fitted.schema.numeric) ** 2
     refuse_too_large(numbers, what, "Use `.plug_in()`, or fit with fewer draws.")
 
@@ -85,7 +89,7 @@ class Draws:
     shape: tuple[int, int]
 
     @classmethod
-    def of(cls, fitted: Fitted, prevalence: Any = None, most: float = np.inf) -> Self:
+    def of(cls, fitted: FittedModel, prevalence: Any = None, most: float = np.inf) -> Self:
         """All draws, or about `most` of them, evenly spaced in each chain."""
         fitted.warn_if_unconverged()
         sampling, stated = fitted.sampling, stated_shares(fitted, prevalence)
@@ -101,7 +105,7 @@ def feature_index(names: Any) -> pd.Index:
     return pd.Index(list(names), tupleize_cols=False)
 
 
-def normal_draws(fitted: Fitted, what: str, prevalence: Any = None) -> Draws:
+def normal_draws(fitted: FittedModel, what: str, prevalence: Any = None) -> Draws:
     """The draws of a model whose classes are normal in the user's units, for work with whole matrices."""
     require(fitted, what, ("temper",), "`plots.fisher_plane` or `plots.decision_regions` to see this one")
     if not fitted.lead.design.size:

@@ -8,16 +8,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.features import LARGEST, Block
+from pmdecide._data.frames import tidy
+from pmdecide._data.levels import MISSING
 from pmdecide._decisions.loss import as_loss
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.blocks import in_parallel, rows_per_block, slices
+from pmdecide._math.directions import fisher_directions
+from pmdecide._math.risk import first_least
 from pmdecide._messages import counted, listed, quoted
-from pmdecide._models.fitted import Fitted
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.blocks import in_parallel, rows_per_block, slices
-from pmdecide._numerics.directions import fisher_directions
-from pmdecide._numerics.risk import first_least
-from pmdecide._tables.frames import tidy
-from pmdecide._tables.levels import MISSING
-from pmdecide._tables.rows import LARGEST, Block
+from pmdecide._models.fitted import FittedModel
 from pmdecide._theory.pointwise import log_jacobian
 from pmdecide._theory.scope import stated_shares
 
@@ -30,11 +30,11 @@ class Axes:
     scale is called inner here.
     """
 
-    fitted: Fitted
+    fitted: FittedModel
     used: Ints
 
     @classmethod
-    def of(cls, fitted: Fitted, features: Sequence[Hashable] | None, size: int) -> Self:
+    def of(cls, fitted: FittedModel, features: Sequence[Hashable] | None, size: int) -> Self:
         design = fitted.lead.design
         names, wanted = design.names[: len(design.numeric)], counted(size, "numeric feature")
         if len(names) < size:
@@ -112,7 +112,7 @@ class FisherPlane(Axes):
     """The plane through the centre of the classes that the leading member's first two discriminants span."""
 
     @classmethod
-    def through(cls, fitted: Fitted) -> Self:
+    def through(cls, fitted: FittedModel) -> Self:
         d = len(fitted.lead.design.numeric)
         return cls(fitted, Axes.of(fitted, None, max(d, 2)).used)
 
@@ -171,7 +171,7 @@ class View:
         return cls(axes, *as_loss(loss, classes)._for(classes), stated_shares(axes.fitted, prevalence))
 
     @property
-    def fitted(self) -> Fitted:
+    def fitted(self) -> FittedModel:
         return self.axes.fitted
 
     def probabilities(self, points: Floats) -> Floats:
@@ -218,7 +218,7 @@ def _without_slivers(x: Floats, chosen: Ints) -> tuple[Floats, Ints]:
     return starts[changes], actions[np.append(0, changes)]
 
 
-def region_table(fitted: Fitted, feature: Hashable | None, loss: Any, prevalence: Any) -> pd.DataFrame:
+def region_table(fitted: FittedModel, feature: Hashable | None, loss: Any, prevalence: Any) -> pd.DataFrame:
     view = View.of(Axes.of(fitted, None if feature is None else [feature], 1), loss, prevalence)
     cuts, chosen = view.regions()
     start = 0.0 if view.axes.floor[0] == 0 else -np.inf

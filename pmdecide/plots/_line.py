@@ -8,15 +8,15 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.risk import INTERVAL, interval
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.risk import INTERVAL, interval
 from pmdecide._theory.views import Axes as Features
 from pmdecide._theory.views import View
 from pmdecide.plots._scene import Scene, fitted_of
 from pmdecide.plots._style import GREY, INK, Style, axes, caption, legend, plain, style, tint
 
 if TYPE_CHECKING:
-    from pmdecide._fronts.classifier import Classifier
+    from pmdecide._public.classifier import Classifier
 
 type Limits = tuple[float, float] | None
 

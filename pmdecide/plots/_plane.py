@@ -10,15 +10,15 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from scipy import ndimage
 
-from pmdecide._numerics.arrays import Floats
-from pmdecide._numerics.risk import INTERVAL, interval
+from pmdecide._math.arrays import Floats
+from pmdecide._math.risk import INTERVAL, interval
 from pmdecide._theory.views import Axes as Features
 from pmdecide._theory.views import FisherPlane, View
 from pmdecide.plots._scene import Scene, fitted_of
 from pmdecide.plots._style import GREY, INK, axes, caption, legend, plain, style, tint
 
 if TYPE_CHECKING:
-    from pmdecide._fronts.classifier import Classifier
+    from pmdecide._public.classifier import Classifier
 
 _SHADE = (0.1, 0.1, 0.1, 0.14)
 

@@ -12,14 +12,14 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pmdecide._decisions.capacity import position_of
 from pmdecide._decisions.problem import Problem
+from pmdecide._math.risk import INTERVAL
 from pmdecide._messages import counted, listed
-from pmdecide._numerics.risk import INTERVAL
 from pmdecide.plots._style import GREY, INK, axes, caption, legend, plain, style, tint
 
 if TYPE_CHECKING:
-    from pmdecide._fronts.decisions import Decisions
-    from pmdecide._fronts.evaluation import Evaluation
-    from pmdecide._fronts.sensitivity import Sensitivity
+    from pmdecide._public.decisions import Decisions
+    from pmdecide._public.evaluation import Evaluation
+    from pmdecide._public.sensitivity import Sensitivity
 
 _MOST_CURVES = 4
 

@@ -9,9 +9,9 @@ from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from pmdecide._models.fitted import Fitted
-from pmdecide._numerics.arrays import Floats, Ints
-from pmdecide._numerics.blocks import rows_per_block, slices
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.blocks import rows_per_block, slices
+from pmdecide._models.fitted import FittedModel
 from pmdecide._theory.scope import is_known
 from pmdecide._theory.views import View
 from pmdecide.plots._style import Style, plain, style, styles_of_actions, tint
@@ -19,9 +19,9 @@ from pmdecide.plots._style import Style, plain, style, styles_of_actions, tint
 MOST_POINTS, DRAWS = 1500, 200
 
 
-def fitted_of(classifier: Any) -> Fitted:
+def fitted_of(classifier: Any) -> FittedModel:
     fitted = getattr(classifier, "_fitted", classifier)
-    if not isinstance(fitted, Fitted):
+    if not isinstance(fitted, FittedModel):
         raise TypeError(f"This plot takes the result of `fit` or `known`, not a {type(classifier).__name__}.")
     return fitted
 

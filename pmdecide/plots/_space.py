@@ -9,13 +9,13 @@ from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from pmdecide._numerics.isosurface import zero_surface
+from pmdecide._math.isosurface import zero_surface
 from pmdecide._theory.views import Axes, View
 from pmdecide.plots._scene import Scene, fitted_of
 from pmdecide.plots._style import axes, legend, plain, style
 
 if TYPE_CHECKING:
-    from pmdecide._fronts.classifier import Classifier
+    from pmdecide._public.classifier import Classifier
 
 _LIGHT, _OPACITY = np.array([0.3, -0.5, 0.81]), 0.55
 

@@ -11,8 +11,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from pmdecide._numerics.arrays import Floats
-from pmdecide._tables.levels import positions
+from pmdecide._data.levels import positions
+from pmdecide._math.arrays import Floats
 
 INK, GREY = "#222222", "#777777"
 MOST_LEGEND_ENTRIES = 36

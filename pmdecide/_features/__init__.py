@@ -1,1 +1,0 @@
-"""Questions about decisions that need the model of the features."""

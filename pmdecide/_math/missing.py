@@ -1,0 +1,41 @@
+"""The missing cells of a block of rows, and their conditional distribution under a Gaussian."""
+
+import numpy as np
+
+from pmdecide._math.arrays import Bools, Floats
+from pmdecide._math.kernels import fill_missing
+
+_NOTHING = np.empty(0)
+
+
+class MissingPattern:
+    """Where a block lacks cells; `missing` is `(n, d)`, with at least one row."""
+
+    def __init__(self, missing: Bools) -> None:
+        n, d = missing.shape
+        self.missing = np.ascontiguousarray(missing)
+        self._cells = np.flatnonzero(self.missing)
+        rows, self._columns = np.divmod(self._cells, max(d, 1))
+        self.per_row = np.bincount(rows, minlength=n)
+        self._starts = np.concatenate([[0], np.cumsum(self.per_row)])
+        # Any key will do that brings equal patterns together; sorting by size helps branch prediction.
+        self._order = np.argsort(np.bincount(rows, 1 + 1e-4 * np.sin(np.arange(d))[self._columns], n))
+
+    def fill(
+        self,
+        residuals: Floats,
+        precision: Floats,
+        noise: Floats = _NOTHING,
+        weights: Floats = _NOTHING,
+        scatter: Floats | None = None,
+    ) -> Floats:
+        """Complete C-ordered `residuals` `(n, d)` in place; see `kernels.fill_missing`.
+
+        Once filled, a row's distance under `precision` is its marginal distance, and the returned
+        value turns log det Σ into the marginal's by addition.
+        """
+        residuals.reshape(-1)[self._cells] = 0.0
+        scatter = np.empty((0, 0)) if scatter is None else scatter
+        return fill_missing(
+            residuals, self._starts, self._columns, self._order, precision, noise, weights, scatter
+        )
