@@ -1,4 +1,9 @@
-"""The likelihood of correlated features with its gradient, for any number of missing-value patterns."""
+"""The likelihood of correlated features with its gradient, for any number of missing-value patterns.
+
+Each row has the marginal density of its observed cells, and rows with one pattern share a factorisation
+(Little and Rubin, 2002). PyTensor's cache of compiled graphs is keyed by this file's text, so every step
+of `log_kernels` belongs in it.
+"""
 
 from math import log, log1p, sqrt
 from typing import NamedTuple, Self
@@ -8,13 +13,33 @@ import numpy as np
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.kernels import kernel
 
+_NO_MEAN = -1  # the owner of a row that is measured from zero
+
+
+class _Rows(NamedTuple):
+    """The arguments of `Terms.of`, for some of the rows."""
+
+    x: Floats
+    owner: Ints
+    group: Ints
+    counts: Floats
+    weights: Floats
+
 
 class Terms(NamedTuple):
-    """Rows `x` `(R, d)` in runs that share a covariance and a pattern of observed cells.
+    """The R terms of a log likelihood, as rows in P runs that share a covariance and a pattern.
 
-    A row is measured from the mean numbered `owner`, or from zero if that is −1. It adds `counts`
-    log determinants and `weights` distances, so a few such rows can stand for a scatter matrix.
-    Run p spans `starts[p]:starts[p + 1]`, has covariance `group[p]`, and observes `seen[p]`.
+    A row adds its log determinant and its distance with separate multipliers, so that a few rows can stand
+    for a whole scatter matrix. The fields are the last arguments of `log_kernels`, in their order.
+
+    Attributes:
+        counts: The multiplier of each row's log determinant, `(R,)`.
+        weights: The multiplier of each row's distance, `(R,)`.
+        x: The rows, `(R, d)`, with zeros in the missing cells.
+        owner: The position of the mean that each row is measured from, `(R,)`; −1 for zero.
+        starts: `(P + 1,)`. Run p has the rows `starts[p]:starts[p + 1]`.
+        group: The position of each run's covariance, `(P,)`.
+        seen: The cells that each run observes, `(P, d)`.
     """
 
     counts: Floats
@@ -27,119 +52,229 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, x: Floats, owner: Ints, group: Ints, count: Floats, weight: Floats) -> tuple[Self, Ints]:
-        """From rows in any order, NaN where missing; also the order that they were put in."""
-        order, starts = _runs(x, group)
-        x, first = x[order], starts[:-1]
-        owner, group = owner[order].astype(np.int64), group[order][first].astype(np.int64)
-        return cls(
-            count[order], weight[order], np.nan_to_num(x), owner, starts, group, ~np.isnan(x[first])
-        ), order
+        """The terms of rows `x` `(R, d)`, NaN where missing; and the order `(R,)` that the rows were put in.
+
+        The other arguments have an entry for each row.
+        """
+        order, starts = _sort_into_runs(x, group)
+        x = x[order]
+        first_rows = starts[:-1]
+        terms = cls(
+            counts=count[order],
+            weights=weight[order],
+            x=np.nan_to_num(x),
+            owner=owner[order].astype(np.int64),
+            starts=starts,
+            group=group[order][first_rows].astype(np.int64),
+            seen=~np.isnan(x[first_rows]),
+        )
+        return terms, order
 
     @classmethod
     def sufficient(cls, x: Floats, owner: Ints, group: Ints, weights: Floats) -> Self:
         """The same Gaussian likelihood from at most d + 1 rows for each mean, covariance and pattern."""
-        order, starts = _runs(x, owner * (group.max() + 1) + group)
-        kept, parts = np.ones(len(x), bool), []
-        for run in np.flatnonzero(np.diff(starts) > x.shape[1] + 1):
+        n_rows, n_features = x.shape
+        n_groups = group.max() + 1
+        order, starts = _sort_into_runs(x, key=owner * n_groups + group)
+        long_runs = np.flatnonzero(np.diff(starts) > n_features + 1)
+
+        parts = []
+        kept = np.ones(n_rows, bool)
+        for run in long_runs:
             rows = order[starts[run] : starts[run + 1]]
-            kept[rows], origin, mass = False, x[rows[0]], weights[rows].sum()
-            residuals = np.nan_to_num(x[rows] - origin)
-            shift = weights[rows] @ residuals / mass
-            root = np.linalg.qr((residuals - shift) * np.sqrt(weights[rows])[:, None], mode="r")
-            size = len(root)
-            parts.append(
-                (
-                    np.vstack([origin + shift, np.where(np.isnan(origin), np.nan, root)]),
-                    np.array([owner[rows[0]], *[-1] * size]),
-                    np.full(size + 1, group[rows[0]]),
-                    np.array([mass, *[0.0] * size]),
-                    np.array([mass, *[1.0] * size]),
-                )
-            )
-        parts.append((x[kept], owner[kept], group[kept], weights[kept], weights[kept]))
-        return cls.of(*map(np.concatenate, zip(*parts, strict=True)))[0]
+            parts.append(_sufficient_rows(x[rows], owner[rows[0]], group[rows[0]], weights[rows]))
+            kept[rows] = False
+        parts.append(_Rows(x[kept], owner[kept], group[kept], counts=weights[kept], weights=weights[kept]))
+
+        terms, _ = cls.of(
+            x=np.concatenate([part.x for part in parts]),
+            owner=np.concatenate([part.owner for part in parts]),
+            group=np.concatenate([part.group for part in parts]),
+            count=np.concatenate([part.counts for part in parts]),
+            weight=np.concatenate([part.weights for part in parts]),
+        )
+        return terms
 
 
-def _runs(x: Floats, key: Ints) -> tuple[Ints, Ints]:
-    """An order that brings together the rows of equal `key` and pattern, and where each run starts."""
-    keys = np.vstack([np.packbits(np.isnan(x), axis=1).T, key])
+def _sufficient_rows(x: Floats, owner: int, group: int, weights: Floats) -> _Rows:
+    """Rows that stand for all of `x` `(n, d)`, which has one mean, one covariance and one pattern.
+
+    The first is the sample mean, with all the weight. The others are a square root of the scatter
+    around it: they are measured from zero, and add no log determinant.
+    """
+    origin = x[0]  # measuring from a row keeps a large offset from costing digits
+    residuals = np.nan_to_num(x - origin)
+    total_weight = weights.sum()
+    mean_residual = weights @ residuals / total_weight
+    weighted_deviations = (residuals - mean_residual) * np.sqrt(weights)[:, None]
+    scatter_root = np.linalg.qr(weighted_deviations, mode="r")
+    scatter_root = np.where(np.isnan(origin), np.nan, scatter_root)
+    n_root_rows = len(scatter_root)
+    return _Rows(
+        x=np.vstack([origin + mean_residual, scatter_root]),
+        owner=np.append(owner, np.full(n_root_rows, _NO_MEAN)),
+        group=np.full(1 + n_root_rows, group),
+        counts=np.append(total_weight, np.zeros(n_root_rows)),
+        weights=np.append(total_weight, np.ones(n_root_rows)),
+    )
+
+
+def _sort_into_runs(x: Floats, key: Ints) -> tuple[Ints, Ints]:
+    """An order that brings together the rows of equal `key` and pattern; and the runs' `starts` in it."""
+    packed_patterns = np.packbits(np.isnan(x), axis=1).T
+    keys = np.vstack([packed_patterns, key])
     order = np.lexsort(keys)
-    changes = np.flatnonzero(np.diff(keys[:, order], axis=1).any(axis=0)) + 1
-    return order, np.concatenate([[0], changes, [len(x)]]).astype(np.int64)
+    differs_from_next = np.diff(keys[:, order], axis=1).any(axis=0)
+    later_starts = np.flatnonzero(differs_from_next) + 1
+    starts = np.concatenate([[0], later_starts, [len(x)]])
+    return order, starts.astype(np.int64)
 
 
 @kernel
 def log_kernels(
-    mean: Floats, covariance: Floats, tails: float, count: Floats, weight: Floats, x: Floats, owner: Ints,
-    starts: Ints, group: Ints, seen: Bools,
-) -> tuple[Floats, Floats, Floats, float]:  # fmt: skip
-    """Each of `Terms`' rows' log density less its constant, and the gradients of their sum.
+    mean: Floats,
+    covariance: Floats,
+    nu: float,
+    counts: Floats,
+    weights: Floats,
+    x: Floats,
+    owner: Ints,
+    starts: Ints,
+    group: Ints,
+    seen: Bools,
+) -> tuple[Floats, Floats, Floats, float]:
+    """Each row's log density less its constant, and the gradients of their sum.
 
-    `mean` is `(M, d)` and `covariance` `(G, d, d)`. `tails` is the Student-t's dof, or zero for the
-    normal. A covariance that is not positive definite gives −∞.
+    `mean` is `(M, d)` and `covariance` `(G, d, d)`. `nu` is the Student-t's degrees of freedom, or zero for
+    the normal. The other arguments are the fields of `Terms`.
+
+    With r a row's residual and Σ the covariance of its observed cells, its score is Σ⁻¹ r. The row adds
+    u score to the gradient for its mean, and (u score scoreᵀ − count Σ⁻¹) / 2 to that for Σ. Here u is its
+    weight, which a Student-t lowers for far rows (Lange, Little and Taylor, 1989).
+
+    Returns:
+        The log densities `(R,)`, and the gradients for `mean`, `covariance` and `nu`. If a covariance is not
+        positive definite, the log densities sum to −∞.
     """
-    d = x.shape[1]
-    values, by_mean, by_covariance = np.zeros(len(x)), np.zeros(mean.shape), np.zeros(covariance.shape)
-    lower, whitener, total = np.zeros((d, d)), np.zeros((d, d)), np.zeros((d, d))
-    residual, pull, cells, by_tails = np.zeros(d), np.zeros(d), np.zeros(d, np.uint64), 0.0
+    n_rows, n_features = x.shape
+    log_densities = np.zeros(n_rows)
+    mean_gradient = np.zeros(mean.shape)
+    covariance_gradient = np.zeros(covariance.shape)
+    nu_gradient = 0.0
+
+    # Work space for one run. Only its first `n_observed` rows and columns are used, and only lower triangles.
+    observed = np.zeros(n_features, np.uint64)  # unsigned, so that indexing need not allow for negatives
+    cholesky = np.zeros((n_features, n_features))
+    whitener = np.zeros((n_features, n_features))
+    run_gradient = np.zeros((n_features, n_features))  # twice the gradient for Σ
+    residual = np.zeros(n_features)
+    score = np.zeros(n_features)
+
     for run in range(len(group)):
-        g, m, half_log_det = group[run], 0, 0.0
-        for j in range(d):
+        g = group[run]
+        n_observed = 0
+        for j in range(n_features):
             if seen[run, j]:
-                cells[m] = j
-                m += 1
-        for a in range(m):
+                observed[n_observed] = j
+                n_observed += 1
+        half_log_det = _factorise(covariance, g, observed, n_observed, cholesky, whitener)
+        if half_log_det == -np.inf:
+            log_densities[0] = -np.inf
+            break
+        for a in range(n_observed):
             for b in range(a + 1):
-                entry = covariance[g, cells[a], cells[b]]
-                for c in range(b):
-                    entry -= lower[a, c] * lower[b, c]
-                if b < a:
-                    lower[a, b] = entry * whitener[b, b]
-                elif entry > 0:
-                    lower[a, a] = sqrt(entry)
-                else:
-                    values[0] = -np.inf
-                    return values, by_mean, by_covariance, by_tails
-                whitener[a, b] = total[a, b] = 0.0
-            for b in range(a):
-                for c in range(b + 1):
-                    whitener[a, c] -= lower[a, b] * whitener[b, c]
-            whitener[a, a] = 1.0
-            for b in range(a + 1):
-                whitener[a, b] /= lower[a, a]
-            half_log_det += log(lower[a, a])
-        counted = 0.0
+                run_gradient[a, b] = 0.0
+
+        run_count = 0.0
         for i in range(starts[run], starts[run + 1]):
-            k, squared = owner[i], 0.0
-            for a in range(m):
-                residual[a] = x[i, cells[a]] - (mean[k, cells[a]] if k >= 0 else 0.0)
-                white, pull[a] = 0.0, 0.0
+            k = owner[i]
+            has_mean = k != _NO_MEAN
+
+            # With W the whitener, the squared distance is |W r|² and the score is Wᵀ W r.
+            squared_distance = 0.0
+            for a in range(n_observed):
+                centre = mean[k, observed[a]] if has_mean else 0.0
+                residual[a] = x[i, observed[a]] - centre
+                whitened = 0.0
+                score[a] = 0.0
                 for b in range(a + 1):
-                    white += whitener[a, b] * residual[b]
+                    whitened += whitener[a, b] * residual[b]
                 for b in range(a + 1):
-                    pull[b] += whitener[a, b] * white
-                squared += white * white
-            slope, distance = weight[i], squared
-            if tails > 0:
-                spread = log1p(squared / tails)
-                slope, distance = weight[i] * (tails + m) / (tails + squared), (tails + m) * spread
-                by_tails += 0.5 * (slope * squared / tails - weight[i] * spread)
-            values[i] = -count[i] * half_log_det - 0.5 * weight[i] * distance
-            counted += count[i]
-            for a in range(m):
-                scaled = slope * pull[a]
-                if k >= 0:
-                    by_mean[k, cells[a]] += scaled
+                    score[b] += whitener[a, b] * whitened
+                squared_distance += whitened * whitened
+
+            if nu > 0:
+                log_term = log1p(squared_distance / nu)
+                penalty = (nu + n_observed) * log_term
+                score_weight = weights[i] * (nu + n_observed) / (nu + squared_distance)
+                nu_gradient += 0.5 * (score_weight * squared_distance / nu - weights[i] * log_term)
+            else:
+                penalty = squared_distance
+                score_weight = weights[i]
+            log_densities[i] = -counts[i] * half_log_det - 0.5 * weights[i] * penalty
+            run_count += counts[i]
+
+            for a in range(n_observed):
+                weighted_score = score_weight * score[a]
+                if has_mean:
+                    mean_gradient[k, observed[a]] += weighted_score
                 for b in range(a + 1):
-                    total[a, b] += scaled * pull[b]
-        for c in range(m):
-            for a in range(c + 1):
-                scaled = counted * whitener[c, a]
-                for b in range(a + 1):
-                    total[a, b] -= scaled * whitener[c, b]
-        for a in range(m):
-            by_covariance[g, cells[a], cells[a]] += 0.5 * total[a, a]
-            for b in range(a):
-                by_covariance[g, cells[a], cells[b]] += 0.5 * total[a, b]
-                by_covariance[g, cells[b], cells[a]] += 0.5 * total[a, b]
-    return values, by_mean, by_covariance, by_tails
+                    run_gradient[a, b] += weighted_score * score[b]
+
+        _subtract_precision(whitener, run_count, n_observed, run_gradient)
+        _add_half_symmetrically(run_gradient, g, observed, n_observed, covariance_gradient)
+    return log_densities, mean_gradient, covariance_gradient, nu_gradient
+
+
+@kernel
+def _factorise(
+    covariance: Floats, g: int, observed: Ints, n_observed: int, cholesky: Floats, whitener: Floats
+) -> float:
+    """Fill in the `cholesky` factor of the observed part of covariance g, and its inverse, the `whitener`.
+
+    Returns half the log determinant, or −∞ if the matrix is not positive definite.
+    """
+    half_log_det = 0.0
+    for a in range(n_observed):
+        for b in range(a + 1):
+            entry = covariance[g, observed[a], observed[b]]
+            for c in range(b):
+                entry -= cholesky[a, c] * cholesky[b, c]
+            if b < a:
+                cholesky[a, b] = entry * whitener[b, b]
+            elif entry > 0:
+                cholesky[a, a] = sqrt(entry)
+            else:
+                return -np.inf
+            whitener[a, b] = 0.0
+        # Row a of the inverse, by forward substitution.
+        for b in range(a):
+            for c in range(b + 1):
+                whitener[a, c] -= cholesky[a, b] * whitener[b, c]
+        whitener[a, a] = 1.0
+        for b in range(a + 1):
+            whitener[a, b] /= cholesky[a, a]
+        half_log_det += log(cholesky[a, a])
+    return half_log_det
+
+
+@kernel
+def _subtract_precision(whitener: Floats, count: float, n_observed: int, run_gradient: Floats) -> None:
+    """Subtract `count` times Σ⁻¹ = Wᵀ W from the lower triangle of `run_gradient`."""
+    for c in range(n_observed):
+        for a in range(c + 1):
+            scaled = count * whitener[c, a]
+            for b in range(a + 1):
+                run_gradient[a, b] -= scaled * whitener[c, b]
+
+
+@kernel
+def _add_half_symmetrically(
+    run_gradient: Floats, g: int, observed: Ints, n_observed: int, covariance_gradient: Floats
+) -> None:
+    """Add half of `run_gradient`, a lower triangle, to both triangles of the gradient for covariance g."""
+    for a in range(n_observed):
+        covariance_gradient[g, observed[a], observed[a]] += 0.5 * run_gradient[a, a]
+        for b in range(a):
+            covariance_gradient[g, observed[a], observed[b]] += 0.5 * run_gradient[a, b]
+            covariance_gradient[g, observed[b], observed[a]] += 0.5 * run_gradient[a, b]
