@@ -6,27 +6,54 @@ from pathlib import Path
 
 import numpy as np
 
+MOST_LISTED = 6  # enough labels to recognise a fault by, and few enough for one line
+
+_PACKAGE_FOLDER = str(Path(__file__).parent)
+
 
 class DataWarning(UserWarning):
-    """Something in the data or the fit deserves a look before anyone acts on the result."""
+    """Something in the data or the fit deserves a look before anyone acts on the result.
+
+    Examples:
+        Make a scheduled job stop at such a warning:
+
+        >>> import warnings
+        >>> table = pd.DataFrame({"length": [1, 2, 5, 6, 4], "kind": ["carp", "carp", "pike", "pike", None]})
+        >>> with warnings.catch_warnings(action="error", category=pmd.DataWarning):
+        ...     try:
+        ...         pmd.fit(table, "kind", pmd.Gaussian())
+        ...     except pmd.DataWarning as warning:
+        ...         print(warning)
+        Left out 1 row with no label: 4.
+    """
 
 
 def warn(message: str) -> None:
-    """Warn, pointing at the user's line and not ours."""
-    warnings.warn(message, DataWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+    """Issue a `DataWarning` that points at the user's line and not at ours."""
+    warnings.warn(message, DataWarning, skip_file_prefixes=(_PACKAGE_FOLDER,))
+
+
+def python_scalar(value: object) -> object:
+    """A NumPy scalar as Python's own number or text; any other value as it is."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def quoted(value: object) -> str:
     """A label as the user would type it."""
-    return repr(value.item() if isinstance(value, np.generic) else value)
+    return repr(python_scalar(value))
 
 
-def listed(values: Iterable[object], most: int = 6) -> str:
+def listed(values: Iterable[object], most: int = MOST_LISTED) -> str:
     """The first few labels, and how many more there are."""
     values = list(values)
-    more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(quoted, values[:most])) + more
+    text = ", ".join(quoted(value) for value in values[:most])
+    if len(values) > most:
+        text += f" and {len(values) - most:,} more"
+    return text
 
 
 def counted(number: float, noun: str, plural: str | None = None) -> str:
-    return f"{number:,.10g} {noun if number == 1 else plural or noun + 's'}"
+    """A number with its noun, as in "1 row" and "1,200 rows". `plural` is for nouns that do not add an s."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,.10g} {noun}"

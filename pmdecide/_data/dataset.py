@@ -4,23 +4,43 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from pmdecide._data.features import Block, FeatureTable
-from pmdecide._data.levels import tally
+from pmdecide._data.levels import N_NEGATIVE_CODES, tally
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
 from pmdecide._math.kernels import nth_of_class
 
-OUTLINE_ROWS = 2000  # one sample of this size serves to find both wild values and far rows
+OUTLINE_ROWS = 2000  # one sample of this size serves to find both outlying values and novel rows
+
+# A column is constant if its range is within the rounding that a short computation leaves.
+_DOUBLE_ROUNDING = 64 * np.finfo(np.float64).eps
+_SINGLE_ROUNDING = 16 * np.finfo(np.float32).eps
+_WIDEST_SINGLE_NOISE = 2**-6  # typed values that are exact in single precision lie further apart
+
+_BLOCK_CELLS = 2**19  # 4 MB of doubles to a block, where the bounds below allow
+_LEAST_BLOCK_ROWS = 4096  # enough to hide Python's overhead
+_LEAST_BLOCK_ROWS_PER_CLASS = 128  # likewise, for work that loops over the classes
+_MOST_BLOCK_CELLS = 2**23  # 64 MB of doubles to a thread, however wide the table
+
+_RARE_CLASS_DIVISOR = 4  # a rare class gets a quarter of an equal share of a sample, enough to show its shape
+_LEAST_SAMPLED_PER_CLASS = 2  # the fewest rows that have a spread
+_SAMPLE_SEED = 0  # the sample is part of the method, whatever the user's seed
+
+
+class Summable(Protocol):
+    """A summary of some rows. The sum of two is the summary of their rows together."""
+
+    def __add__(self, other: Self, /) -> Self: ...
 
 
 class LabelledBlock(NamedTuple):
-    """A block of training rows."""
+    """A block of n training rows, with each row's class, weight and name."""
 
     block: Block
     labels: Ints
@@ -29,12 +49,21 @@ class LabelledBlock(NamedTuple):
 
     @property
     def row_weights(self) -> Floats:
+        """The weights `(n,)`, which are ones where the user gave none."""
         return np.ones(len(self.labels)) if self.weights is None else self.weights
 
 
 @dataclass(frozen=True, eq=False)
 class DataSummary:
-    """Weighted counts of the classes `(K,)` and of each column's levels `(K, L)`; ranges `(d,)`."""
+    """Counts and ranges of some training rows. Adding two gives the summary of their rows together.
+
+    Attributes:
+        n_rows: The number of rows, whatever their weights.
+        class_counts: The total weight of each class, `(K,)`.
+        level_counts: For each categorical feature, the total weight of each class at each level, `(K, L)`.
+        low: Each numeric feature's least value, `(d,)`; ∞ if it has none.
+        high: Each numeric feature's greatest value, `(d,)`; −∞ if it has none.
+    """
 
     n_rows: int
     class_counts: Floats
@@ -44,36 +73,51 @@ class DataSummary:
 
     @classmethod
     def of(cls, batch: LabelledBlock, schema: Schema, n_classes: int) -> Self:
-        (numbers, codes), labels, weights = batch.block, batch.labels.astype(np.intp), batch.weights
+        """The summary of one block."""
+        numbers, codes = batch.block
+        labels = batch.labels.astype(np.intp)
         level_counts = []
         for column, levels in zip(codes, schema.categorical.values(), strict=True):
-            width = len(levels) + 2  # the first two columns take the unseen and the missing
-            cells = np.bincount(labels * width + column + 2, weights, n_classes * width)
-            level_counts.append(cells.reshape(n_classes, width)[:, 2:].astype(float))
-        low = np.fmin.reduce(numbers, axis=1, initial=np.inf)
-        high = np.fmax.reduce(numbers, axis=1, initial=-np.inf)
+            level_counts.append(_cross_tabulate(labels, column, batch.weights, n_classes, len(levels)))
         return cls(
-            len(labels), np.bincount(labels, weights, n_classes).astype(float), (*level_counts,), low, high
+            n_rows=len(labels),
+            class_counts=np.bincount(labels, batch.weights, minlength=n_classes).astype(float),
+            level_counts=tuple(level_counts),
+            low=np.fmin.reduce(numbers, axis=1, initial=np.inf),
+            high=np.fmax.reduce(numbers, axis=1, initial=-np.inf),
         )
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
-            self.n_rows + other.n_rows,
-            self.class_counts + other.class_counts,
-            tuple(map(add, self.level_counts, other.level_counts)),
-            np.minimum(self.low, other.low),
-            np.maximum(self.high, other.high),
+            n_rows=self.n_rows + other.n_rows,
+            class_counts=self.class_counts + other.class_counts,
+            level_counts=tuple(map(add, self.level_counts, other.level_counts)),
+            low=np.minimum(self.low, other.low),
+            high=np.maximum(self.high, other.high),
         )
 
     @property
     def varying(self) -> Ints:
-        """The numeric columns that are neither empty nor constant up to rounding."""
-        ends, width = np.array([self.low, self.high]), self.high - self.low
-        # Ends this close that are both exact in single precision were computed in it, and not typed.
+        """The positions of the numeric features that are neither empty nor constant up to rounding."""
+        ends = np.array([self.low, self.high])
+        width = self.high - self.low
         with np.errstate(over="ignore"):
-            single = (ends.astype(np.float32) == ends).all(axis=0) & (width < 2**-6)
-        rounding = np.where(single, 16 * np.finfo(np.float32).eps, 64 * np.finfo(float).eps)
-        return np.flatnonzero(width > rounding * np.abs(ends).max(axis=0))
+            exact_in_single = (ends.astype(np.float32) == ends).all(axis=0)
+        # Ends this close that are both exact in single precision were computed in it, and not typed.
+        computed_in_single = exact_in_single & (width < _WIDEST_SINGLE_NOISE)
+        rounding = np.where(computed_in_single, _SINGLE_ROUNDING, _DOUBLE_ROUNDING)
+        magnitude = np.abs(ends).max(axis=0)
+        return np.flatnonzero(width > rounding * magnitude)
+
+
+def _cross_tabulate(
+    labels: Ints, codes: Ints, weights: Floats | None, n_classes: int, n_levels: int
+) -> Floats:
+    """The total weight `(K, L)` of each class at each level. Missing and unseen cells count nowhere."""
+    n_columns = N_NEGATIVE_CODES + n_levels
+    cells = labels * n_columns + codes + N_NEGATIVE_CODES
+    table = np.bincount(cells, weights, minlength=n_classes * n_columns).reshape(n_classes, n_columns)
+    return table[:, N_NEGATIVE_CODES:].astype(float)
 
 
 class DataSource(Protocol):
@@ -87,11 +131,11 @@ class DataSource(Protocol):
 
     def __len__(self) -> int: ...
 
-    def total(self, summarise: Callable[[LabelledBlock], Any], label: str | None = None) -> Any:
-        """The sum, by `+`, of `summarise` over all blocks."""
+    def total[T: Summable](self, summarise: Callable[[LabelledBlock], T], label: str | None = None) -> T:
+        """The sum, by `+`, of `summarise` over all blocks. A `label` allows a progress bar, and names it."""
 
     def sample(self, most: int) -> "Dataset":
-        """About `most` rows, with enough of each class."""
+        """About `most` rows, with enough of each class. The same rows always give the same sample."""
 
     def fenced(self, fences: Floats) -> Self:
         """The same rows, with values outside `fences` `(2, d)` read as missing."""
@@ -99,7 +143,15 @@ class DataSource(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Training rows in memory. A row of weight w counts as w rows."""
+    """Training rows in memory: a `DataSource` whose rows can also be reached by position.
+
+    Attributes:
+        schema: The features.
+        classes: The K classes.
+        rows: The features' values in the n rows.
+        labels: Each row's position among the classes, `(n,)`.
+        weights: Each row's weight `(n,)`, if the user gave any. A row of weight w counts as w rows.
+    """
 
     schema: Schema
     classes: pd.Index
@@ -111,62 +163,96 @@ class Dataset:
         return len(self.labels)
 
     def batch(self, rows: Positions = slice(None)) -> LabelledBlock:
-        weights = None if self.weights is None else self.weights[rows]
-        return LabelledBlock(self.rows.block(rows), self.labels[rows], weights, self.rows.index[rows])
-
-    def total(self, summarise: Callable[[LabelledBlock], Any], label: str | None = None) -> Any:
-        self.rows.unchanged()
-        d = len(self.schema.numeric)
-        size = rows_per_block(
-            d, 2**19, least=min(max(4096, len(self.classes) * max(d, 128)), 2**23 // max(d, 1))
-        )
-        return reduce(
-            add, in_parallel(lambda rows: summarise(self.batch(rows)), slices(len(self), size), label)
-        )
+        """These rows, as one block."""
+        block = self.rows.block(rows)
+        return LabelledBlock(block, self.labels[rows], self._weights_of(rows), self.rows.index[rows])
 
     def take(self, rows: Ints) -> Self:
-        weights = None if self.weights is None else self.weights[rows]
+        """A dataset of these rows alone."""
+        weights = self._weights_of(rows)
         return replace(self, rows=self.rows.take(rows), labels=self.labels[rows], weights=weights)
 
+    def _weights_of(self, rows: Positions) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def total[T: Summable](self, summarise: Callable[[LabelledBlock], T], label: str | None = None) -> T:
+        """See `DataSource.total`. Blocks are summarised in parallel, and added in their order."""
+
+        def summarise_rows(rows: slice) -> T:
+            return summarise(self.batch(rows))
+
+        self.rows.unchanged()
+        blocks = slices(len(self), self._block_size())
+        return reduce(add, in_parallel(summarise_rows, blocks, label))
+
+    def _block_size(self) -> int:
+        n_features = max(len(self.schema.numeric), 1)
+        # With fewer rows than features to a class, a block's scatter matrices would outweigh the block.
+        rows_per_class = max(n_features, _LEAST_BLOCK_ROWS_PER_CLASS)
+        rows_wanted = max(_LEAST_BLOCK_ROWS, len(self.classes) * rows_per_class)
+        rows_allowed = _MOST_BLOCK_CELLS // n_features
+        return rows_per_block(n_features, _BLOCK_CELLS, least=min(rows_wanted, rows_allowed))
+
     def sample(self, most: int) -> "Dataset":
-        return self if len(self) <= most else self.take(self.sample_positions(most))
+        """See `DataSource.sample`."""
+        if len(self) <= most:
+            return self
+        return self.take(self.sample_positions(most))
 
     def sample_positions(self, most: int) -> Ints:
+        """The positions, ascending, of the rows of `sample(most)`."""
         if len(self) <= most:
             return np.arange(len(self))
-        return self.positions_of(sample_ordinals(tally(self.labels, len(self.classes)), most))
+        class_sizes = tally(self.labels, len(self.classes))
+        return self.positions_of(sample_ordinals(class_sizes, most))
 
     def positions_of(self, ordinals: list[Ints]) -> Ints:
-        """Where the rows stand that are, within each class k, its `ordinals[k]`th."""
+        """The positions, ascending, of the rows with these ordinals; see `sample_ordinals`."""
+        sorted_ordinals = [np.sort(class_ordinals) for class_ordinals in ordinals]
         starts = np.cumsum([0, *map(len, ordinals)])
-        return nth_of_class(self.labels, np.concatenate([np.sort(own) for own in ordinals]), starts)
+        return nth_of_class(self.labels, np.concatenate(sorted_ordinals), starts)
 
     def fenced(self, fences: Floats) -> Self:
+        """See `DataSource.fenced`."""
         return replace(self, rows=replace(self.rows, fences=fences))
 
 
-def sample_ordinals(counts: Ints, most: int) -> list[Ints]:
-    """Which of each class's rows make a sample of about `most`: in proportion, but never very few."""
-    if counts.sum() <= most:
-        return [np.arange(count) for count in counts]
-    quotas = np.minimum(counts, np.maximum(counts * most // counts.sum(), max(most // (4 * len(counts)), 2)))
-    rng = np.random.default_rng(0)  # the sample is part of the method, whatever the seed
-    return [rng.choice(count, quota, replace=False) for count, quota in zip(counts, quotas, strict=True)]
+def sample_ordinals(class_sizes: Ints, most: int) -> list[Ints]:
+    """A stratified sample of about `most` rows: of each class in proportion, but never very few.
+
+    The result has the ordinals of each class's chosen rows. A row's ordinal is the number of rows of its
+    class that come before it, which does not depend on how the table is cut into partitions.
+    """
+    n_rows = class_sizes.sum()
+    if n_rows <= most:
+        return [np.arange(size) for size in class_sizes]
+    proportional = class_sizes * most // n_rows
+    least = max(most // (_RARE_CLASS_DIVISOR * len(class_sizes)), _LEAST_SAMPLED_PER_CLASS)
+    quotas = np.minimum(class_sizes, np.maximum(proportional, least))
+    rng = np.random.default_rng(_SAMPLE_SEED)
+    return [rng.choice(size, quota, replace=False) for size, quota in zip(class_sizes, quotas, strict=True)]
 
 
 def joined(parts: list[Dataset]) -> Dataset:
-    """The rows of all `parts`, which have one schema and the same classes; wild values stay missing."""
-    first, batches = parts[0], [part.batch() for part in parts]
-    numbers, codes = (np.hstack(arrays) for arrays in zip(*(batch.block for batch in batches), strict=True))
-    index = first.rows.index.append([part.rows.index for part in parts[1:]])
-    weighted = any(part.weights is not None for part in parts)
-    weights = np.concatenate([batch.row_weights for batch in batches]) if weighted else None
-    labels = np.concatenate([part.labels for part in parts])
-    return Dataset(
-        first.schema, first.classes, FeatureTable(index, first.rows.names, numbers, codes), labels, weights
+    """The rows of all `parts`, which have one schema and the same classes. Fenced values stay missing."""
+    first, *others = parts
+    batches = [part.batch() for part in parts]
+    rows = FeatureTable(
+        index=first.rows.index.append([part.rows.index for part in others]),
+        names=first.rows.names,
+        numbers=np.hstack([batch.block.numbers for batch in batches]),
+        codes=np.hstack([batch.block.codes for batch in batches]),
     )
+    labels = np.concatenate([part.labels for part in parts])
+    weights = None
+    if any(part.weights is not None for part in parts):
+        weights = np.concatenate([batch.row_weights for batch in batches])
+    return Dataset(first.schema, first.classes, rows, labels, weights)
 
 
 def summarise_data(source: DataSource) -> DataSummary:
-    schema, n_classes = source.schema, len(source.classes)
+    """The counts and ranges of all rows, from one pass over them."""
+    # Dask sends the function to its workers, so it must not refer to the source itself.
+    schema = source.schema
+    n_classes = len(source.classes)
     return source.total(lambda batch: DataSummary.of(batch, schema, n_classes))

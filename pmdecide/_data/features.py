@@ -1,33 +1,44 @@
 """Rows in the form that the numerics take, handed out a block at a time."""
 
-from collections.abc import Hashable
+import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._messages import quoted
+from pmdecide._types import Label
 
-LARGEST = 1e100
-CELLS_WORTH_COPYING = 2**21
+LARGEST = 1e100  # squares of such values, and sums of them, are still far from overflow
+CELLS_WORTH_COPYING = 2**21  # 16 MB of doubles; a larger table is left where it is
+
+_FINGERPRINT_ROWS = 256  # enough to notice that an array was reused, at no cost to speak of
 
 
 class Block(NamedTuple):
+    """The features of n rows, with the rows along the last axis."""
+
     numbers: Floats  # (numeric features, n); NaN where missing
     codes: Ints  # (categorical features, n); negative where missing or unseen
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """The user's columns, not copied: `numbers` is a `(d, n)` array or a tuple of columns.
+    """The features of n rows. Numeric columns are the user's own, and are copied only a block at a time.
 
-    Values outside `fences` `(2, d)` read as missing. `frame` is the table that they came from.
+    Attributes:
+        index: The rows' names.
+        names: The names of the d numeric features.
+        numbers: Their values, as a `(d, n)` array or as d columns `(n,)`, of any numeric type.
+        codes: The levels of the categorical features, as in `Block`.
+        fences: The least and the greatest value `(2, d)` of each feature. Any beyond read as missing.
+        frame: The table that the rows came from, with its other columns.
     """
 
     index: pd.Index
-    names: tuple[Hashable, ...]
+    names: tuple[Label, ...]
     numbers: Floats | tuple[Floats, ...]
     codes: Ints
     fences: Floats | None = None
@@ -37,36 +48,25 @@ class FeatureTable:
     def __len__(self) -> int:
         return len(self.index)
 
-    def _numbers(self, rows: Positions) -> Floats:
-        if not isinstance(self.numbers, tuple):
-            return np.array(self.numbers[:, rows], dtype=float, order="C")
-        size = len(range(len(self))[rows]) if isinstance(rows, slice) else len(rows)
-        return np.array([column[rows] for column in self.numbers], dtype=float).reshape(len(self.names), size)
-
     def block(self, rows: Positions = slice(None)) -> Block:
-        """A new copy of these rows, in double precision. Infinities are refused here."""
-        numbers = self._numbers(rows)
-        flat = numbers.reshape(-1)
-        if flat.size and max(np.fmax.reduce(flat), -np.fmin.reduce(flat)) > LARGEST:
-            column, row = np.argwhere(np.abs(numbers) > LARGEST)[0]
-            kind = "an infinite" if np.isinf(numbers[column, row]) else "an impossibly large"
-            raise ValueError(
-                f"Column {quoted(self.names[column])} has {kind} value, {numbers[column, row]}, in row "
-                f"{quoted(self.index[rows][row])}. Correct it, or make it NaN so that it counts as missing."
-            )
+        """These rows, with a new copy of their numbers in double precision. Infinities are refused here."""
+        numbers = self._copy_numbers(rows)
+        self._refuse_huge_values(numbers, rows)
         if self.fences is not None:
-            numbers[(numbers < self.fences[0, :, None]) | (numbers > self.fences[1, :, None])] = np.nan
+            low, high = self.fences[:, :, None]
+            numbers[(numbers < low) | (numbers > high)] = np.nan
         return Block(numbers, self.codes[:, rows])
 
     def take(self, rows: Positions) -> Self:
+        """A table of these rows alone, with its own copy of their numbers."""
         frame = None if self.frame is None else self.frame.iloc[rows]
-        return type(self)(
-            self.index[rows], self.names, self._numbers(rows), self.codes[:, rows], self.fences, frame
-        )
+        numbers = self._copy_numbers(rows)
+        return type(self)(self.index[rows], self.names, numbers, self.codes[:, rows], self.fences, frame)
 
-    def spread(self, most: int) -> Any:
-        """At most `most` evenly spaced rows, as a slice."""
-        return slice(None, None, max(1, -(-len(self) // most)))
+    def spread(self, most: int) -> slice:
+        """At most `most` evenly spaced rows."""
+        step = max(1, math.ceil(len(self) / most))
+        return slice(None, None, step)
 
     def kept(self) -> Self:
         """These rows, safe to use later: copied if small, and watched for changes if large.
@@ -75,14 +75,41 @@ class FeatureTable:
         """
         frame = None if self.frame is None else self.frame.copy(deep=False)
         if len(self) * len(self.names) <= CELLS_WORTH_COPYING:
-            return replace(self, numbers=self._numbers(slice(None)), frame=frame)
-        return replace(self, frame=frame, _fingerprint=self._numbers(self.spread(256)).tobytes())
+            return replace(self, frame=frame, numbers=self._copy_numbers(slice(None)))
+        return replace(self, frame=frame, _fingerprint=self._current_fingerprint())
 
     def unchanged(self) -> Self:
         """These rows, once it is known that nobody has overwritten them since `kept`."""
-        if self._fingerprint not in (None, self._numbers(self.spread(256)).tobytes()):
+        if self._fingerprint is not None and self._fingerprint != self._current_fingerprint():
             raise ValueError(
                 "The array that this result was computed from has since been changed in place. Large "
                 "arrays are not copied: pass `array.copy()` if you mean to overwrite yours."
             )
         return self
+
+    def _current_fingerprint(self) -> bytes:
+        return self._copy_numbers(self.spread(_FINGERPRINT_ROWS)).tobytes()
+
+    def _copy_numbers(self, rows: Positions) -> Floats:
+        """A new C-ordered array of doubles, `(d, rows)`."""
+        if not isinstance(self.numbers, tuple):
+            return np.array(self.numbers[:, rows], dtype=float, order="C")
+        numbers = np.array([column[rows] for column in self.numbers], dtype=float)
+        # With no numeric features, the array alone would not know how many rows it has.
+        n_rows = len(range(len(self))[rows]) if isinstance(rows, slice) else len(rows)
+        return numbers.reshape(len(self.names), n_rows)
+
+    def _refuse_huge_values(self, numbers: Floats, rows: Positions) -> None:
+        if not numbers.size:
+            return
+        # These two reductions pass over NaN, and need no temporary array.
+        cells = numbers.reshape(-1)
+        largest = max(np.fmax.reduce(cells), -np.fmin.reduce(cells))
+        if largest > LARGEST:
+            column, row = np.argwhere(np.abs(numbers) > LARGEST)[0]
+            value = numbers[column, row]
+            kind = "an infinite" if np.isinf(value) else "an impossibly large"
+            raise ValueError(
+                f"Column {quoted(self.names[column])} has {kind} value, {value}, in row "
+                f"{quoted(self.index[rows][row])}. Correct it, or make it NaN so that it counts as missing."
+            )

@@ -1,8 +1,7 @@
 """More training rows for a fit, which may bring classes and levels that it has not met."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,68 +10,84 @@ from pmdecide._data.columns import feature_levels, refuse_identifier
 from pmdecide._data.dataset import Dataset
 from pmdecide._data.frames import is_name
 from pmdecide._data.labels import class_levels, encode_labels, refuse_continuous
-from pmdecide._data.levels import UNSEEN, distinct, is_declared, positions, recode, tally
-from pmdecide._data.reading import labelled_only, split_table
+from pmdecide._data.levels import UNSEEN, CountedColumn, distinct, is_declared, positions, recode, tally
+from pmdecide._data.reading import drop_unlabelled, split_table
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Ints
 from pmdecide._messages import quoted
+from pmdecide._types import Column, Label, Table
 
 
-def _unseen(levels: Sequence[Any], column: pd.Series, repeats: Ints | None) -> tuple[list[Any], Ints]:
-    """The values of `column` that `levels` lacks, and the counts of all its values."""
-    codes, values = distinct(column)
-    counts = tally(codes, len(values), repeats)
-    return [values[j] for j in np.flatnonzero((counts > 0) & (positions(values, levels) == UNSEEN))], counts
-
-
-def grown_classes(classes: pd.Index, target: pd.Series, repeats: Ints | None = None) -> pd.Index:
-    """`classes`, with those that are new in `target`; `repeats` as in `read_classes`."""
-    unseen, counts = _unseen(classes.tolist(), target, repeats)
-    if not unseen:
-        return classes
-    if not is_declared(target):
-        refuse_continuous(unseen, int(counts.sum()), "The target")
-    declared = isinstance(classes, pd.CategoricalIndex)
-    labels = class_levels([*classes.tolist(), *unseen], declared or is_declared(target), "The target")
-    grown = pd.Index(labels, tupleize_cols=False)
-    return pd.CategoricalIndex(grown, grown, classes.ordered) if declared else grown
-
-
-def grown_schema(schema: Schema, columns: Mapping[Hashable, tuple[pd.Series, Ints | None]]) -> Schema:
-    """`schema`, with the levels that are new in `columns`, each given with its repeats."""
-    levels = dict(schema.categorical)
-    for name in levels.keys() & columns.keys():
-        (column, repeats), what = columns[name], f"Column {quoted(name)}"
-        unseen, counts = _unseen(levels[name], column, repeats)
-        if unseen:
-            if not is_declared(column):
-                refuse_identifier(what, unseen, counts)
-            levels[name] = tuple(feature_levels([*levels[name], *unseen], is_declared(column), what))
-    return Schema(schema.numeric, levels)
-
-
-def read_more(schema: Schema, classes: pd.Index, data: Any, target: Any, weights: Any) -> Dataset:
+def read_more(
+    schema: Schema, classes: pd.Index, data: Table, target: Column, weights: Column | None
+) -> Dataset:
     """The labelled rows of `data`, under a schema and classes that take in whatever is new in them."""
-    data = (
-        schema.table(data)
-        if isinstance(data, pd.Series) or (isinstance(data, Mapping) and is_name(target))
-        else data
-    )
-    frame, column, row_weights = split_table(data, target, weights)
+    may_be_one_row = isinstance(data, pd.Series) or (isinstance(data, Mapping) and is_name(target))
+    if may_be_one_row:
+        data = schema.table(data)
+    frame, target_column, row_weights = split_table(data, target, weights)
     if isinstance(data, np.ndarray) and frame.size == data.size:  # features alone, and without names
         frame = schema.table(data).set_axis(frame.index)
-    classes = grown_classes(classes, column)
-    frame, codes, row_weights = labelled_only(
-        frame, encode_labels(column, classes, "The target"), row_weights
-    )
-    schema = grown_schema(schema, {name: (frame[name], None) for name in schema.categorical if name in frame})
-    return Dataset(schema, classes, schema.read(frame), codes, row_weights)
+
+    classes = grown_classes(classes, CountedColumn(target_column))
+    labels = encode_labels(target_column, classes, "The target")
+    frame, labels, row_weights = drop_unlabelled(frame, labels, row_weights)
+
+    columns = {name: CountedColumn(frame[name]) for name in schema.categorical if name in frame}
+    schema = grown_schema(schema, columns)
+    return Dataset(schema, classes, schema.read(frame), labels, row_weights)
+
+
+def grown_classes(classes: pd.Index, target: CountedColumn) -> pd.Index:
+    """`classes`, with those that are new in `target`."""
+    unseen, counts = _unseen_values(target, classes.tolist())
+    if not unseen:
+        return classes
+    target_declared = is_declared(target.column)
+    if not target_declared:
+        refuse_continuous(unseen, int(counts.sum()), "The target")
+    classes_declared = isinstance(classes, pd.CategoricalIndex)
+    levels = class_levels([*classes.tolist(), *unseen], classes_declared or target_declared, "The target")
+    grown = pd.Index(levels, tupleize_cols=False)
+    if classes_declared:
+        return pd.CategoricalIndex(grown, categories=grown, ordered=classes.ordered)
+    return grown
+
+
+def grown_schema(schema: Schema, columns: Mapping[Label, CountedColumn]) -> Schema:
+    """`schema`, with the levels that are new in `columns`."""
+    categorical = dict(schema.categorical)
+    for name, levels in schema.categorical.items():
+        if name in columns:
+            categorical[name] = _grown_levels(name, levels, columns[name])
+    return Schema(schema.numeric, categorical)
+
+
+def _grown_levels(name: Label, levels: tuple[Label, ...], counted: CountedColumn) -> tuple[Label, ...]:
+    unseen, counts = _unseen_values(counted, levels)
+    if not unseen:
+        return levels
+    what = f"Column {quoted(name)}"
+    declared = is_declared(counted.column)
+    if not declared:
+        refuse_identifier(what, unseen, counts)
+    return tuple(feature_levels([*levels, *unseen], declared, what))
+
+
+def _unseen_values(counted: CountedColumn, levels: Sequence[Label]) -> tuple[list[Label], Ints]:
+    """The values that occur in a column and are not among `levels`; and the counts of all its values."""
+    codes, values = distinct(counted.column)
+    counts = tally(codes, len(values), counted.repeats)
+    is_unseen = (counts > 0) & (positions(values, levels) == UNSEEN)
+    unseen = [values[code] for code in np.flatnonzero(is_unseen)]
+    return unseen, counts
 
 
 def recoded(training: Dataset, schema: Schema, classes: pd.Index) -> Dataset:
     """The same rows, under a schema and classes that hold at least theirs."""
     codes = training.rows.codes.copy()
-    for row, (name, levels) in zip(codes, training.schema.categorical.items(), strict=True):
-        row[:] = recode(row, levels, schema.categorical[name])
+    for j, (name, levels) in enumerate(training.schema.categorical.items()):
+        codes[j] = recode(codes[j], levels, schema.categorical[name])
+    rows = replace(training.rows, codes=codes)
     labels = recode(training.labels, training.classes.tolist(), classes)
-    return Dataset(schema, classes, replace(training.rows, codes=codes), labels, training.weights)
+    return Dataset(schema, classes, rows, labels, training.weights)

@@ -1,101 +1,157 @@
-"""Labels and levels: finding them in a column, and matching values against them."""
+"""Labels and levels: finding them in a column, and matching values against them.
+
+A column is held as integer codes, each a position in a list of values. Codes below zero stand for no
+value. So a look-up table that is indexed by codes ends with an extra entry, which `MISSING` selects.
+"""
 
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pmdecide._data.frames import tidy
-from pmdecide._math.arrays import Ints
+from pmdecide._math.arrays import Bools, Ints
 from pmdecide._math.blocks import slices
-from pmdecide._messages import listed
+from pmdecide._messages import listed, python_scalar
+from pmdecide._types import Label
 
-MISSING, UNSEEN = -1, -2
-_ROWS_AT_ONCE = 2**16
+MISSING = -1  # the code of an empty cell, as in pandas
+UNSEEN = -2  # the code of a value that is not among the levels
+N_NEGATIVE_CODES = 2  # adding this makes every code fit for `np.bincount`
+BLANK = ""  # what `tidy` leaves of a cell that holds only spaces; it counts as missing
+
+_ROWS_AT_ONCE = 2**16  # a block's temporary arrays stay in the cache
+
+
+class CountedColumn(NamedTuple):
+    """A column in which entry i stands for `repeats[i]` rows, or for one row if there are no `repeats`.
+
+    A table that is too large for memory is examined in this form, with each distinct value once.
+    """
+
+    column: pd.Series
+    repeats: Ints | None = None
 
 
 def is_declared(column: pd.Series) -> bool:
+    """Whether the column's type says that it is categorical, in pandas' way or in Arrow's."""
     dtype = column.dtype
-    return isinstance(dtype, pd.CategoricalDtype) or (
-        isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
-    )
+    if isinstance(dtype, pd.ArrowDtype):
+        return hasattr(dtype.pyarrow_dtype, "index_type")  # only Arrow's dictionary type has one
+    return isinstance(dtype, pd.CategoricalDtype)
 
 
-def _factorized(column: pd.Series) -> tuple[Ints, list[Any]]:
+def distinct(column: pd.Series) -> tuple[Ints, list[Label]]:
+    """A column's codes `(n,)` and the values that they point to.
+
+    The values are tidied, and so may repeat or be blank.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = column.array.codes
+        values = column.dtype.categories.tolist()
+    else:
+        codes, values = _factorize(column)
+    return codes, [tidy(python_scalar(value)) for value in values]
+
+
+def _factorize(column: pd.Series) -> tuple[Ints, list[Label]]:
     """`column.factorize()`, in blocks: that is quicker, and needs a quarter of the memory."""
     codes = np.empty(len(column), np.int32)
-    found: dict[Any, int] = {}
+    code_of: dict[Label, int] = {}
     for rows in slices(len(column), _ROWS_AT_ONCE):
-        own, values = pd.factorize(column.array[rows])
-        places = [found.setdefault(value, len(found)) for value in values.tolist()]
-        codes[rows] = np.array([*places, MISSING], np.int32).take(own)
-    return codes, list(found)
+        block_codes, block_values = pd.factorize(column.array[rows])
+        # A value that is new to the column takes the next free code.
+        column_codes = [code_of.setdefault(value, len(code_of)) for value in block_values.tolist()]
+        lookup = np.array([*column_codes, MISSING], np.int32)
+        codes[rows] = lookup.take(block_codes)
+    return codes, list(code_of)
 
 
 def tally(codes: Ints, size: int, repeats: Ints | None = None) -> Ints:
-    """How often each code from 0 to `size` - 1 occurs; a row counts `repeats` times."""
-    counts = np.zeros(size + 2, int)
+    """How often each code from 0 to `size` - 1 occurs, `(size,)`. Row i counts `repeats[i]` times."""
+    counts = np.zeros(N_NEGATIVE_CODES + size, int)
     for rows in slices(len(codes), _ROWS_AT_ONCE):
-        own = np.bincount(
-            np.add(codes[rows], 2, dtype=np.intp), None if repeats is None else repeats[rows], size + 2
-        )
-        counts += own.astype(int)
-    return counts[2:]
+        bins = np.add(codes[rows], N_NEGATIVE_CODES, dtype=np.intp)
+        weights = None if repeats is None else repeats[rows]
+        counts += np.bincount(bins, weights, minlength=len(counts)).astype(int)
+    return counts[N_NEGATIVE_CODES:]
 
 
-def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
-    """Codes (−1 where missing) and the distinct values, which are tidied and so may repeat or be blank."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, values = column.array.codes, column.dtype.categories.tolist()
-    else:
-        codes, values = _factorized(column)
-    return codes, [tidy(value.item() if isinstance(value, np.generic) else value) for value in values]
+def values_in_rows(codes: Ints, values: Sequence[Label], rows: Bools) -> list[Label]:
+    """The values that occur in these `rows`, each once. None of the rows may be missing."""
+    return [values[code] for code in np.unique(codes[rows])]
 
 
-def _sort_key(value: Any) -> tuple[bool, Any]:
-    return (False, value) if isinstance(value, Real) else (True, str(value))
-
-
-def folded(level: Any) -> str:
+def folded(level: Label) -> str:
     """What is left of a level without letter case, forms of Unicode, doubled spaces and a final full stop."""
-    return " ".join(unicodedata.normalize("NFKC", str(level)).casefold().removesuffix(".").split())
+    text = unicodedata.normalize("NFKC", str(level)).casefold()
+    words = text.removesuffix(".").split()
+    return " ".join(words)
 
 
-def levels_of(values: Iterable[Any], declared: bool, what: str) -> list[Any]:
-    """The levels among tidied `values`: in their declared order, or else sorted."""
-    levels = [value for value in dict.fromkeys(values) if value != ""]
+def levels_of(values: Iterable[Label], declared: bool, what: str) -> list[Label]:
+    """The levels among tidied `values`: in their declared order, or else numbers and then text, sorted."""
+    levels = [value for value in dict.fromkeys(values) if value != BLANK]
     if declared:
         return levels
+    _refuse_near_duplicates(levels, what)
+    return sorted(levels, key=_numbers_then_text)
+
+
+def _numbers_then_text(level: object) -> tuple[int, Real | str]:
+    """A key that sorts levels of mixed types."""
+    if isinstance(level, Real):
+        return 0, level
+    return 1, str(level)
+
+
+def _refuse_near_duplicates(levels: list[Label], what: str) -> None:
+    """Only the user knows whether "Male" and "male" are one level or two."""
     spellings = defaultdict(list)
     for level in levels:
         spellings[folded(level)].append(level)
-    clashes = [level for group in spellings.values() if len(group) > 1 for level in sorted(group, key=repr)]
+    clashes = []
+    for alike in spellings.values():
+        if len(alike) > 1:
+            clashes += sorted(alike, key=repr)
     if clashes:
         raise ValueError(
             f"{what} has values that differ only in letter case or in how they are typed: {listed(clashes)}. "
             "If they mean the same, unify them (`.str.lower()`); if not, declare the column with `.astype('category')`."
         )
-    return sorted(levels, key=_sort_key)
 
 
-def _spelling(value: Any) -> str:
+def _as_text(value: Label) -> str:
     """One text for a value however a file's reader typed it: 1, 1.0 and "1"; True and "TRUE"."""
-    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return text.capitalize() if text.casefold() in ("true", "false") else text
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = str(value)
+    is_boolean = text.casefold() in ("true", "false")
+    return text.capitalize() if is_boolean else text
 
 
-def positions(values: Iterable[Any], levels: Sequence[Any] | pd.Index) -> Ints:
-    """Where each of `values` stands among `levels`: UNSEEN if nowhere, MISSING if blank."""
-    exact = {level: position for position, level in enumerate(list(levels))}
-    spelled = {_spelling(level): position for level, position in exact.items()} | {"": MISSING}
-    tidied = map(tidy, values)
-    return np.array([exact[v] if v in exact else spelled.get(_spelling(v), UNSEEN) for v in tidied], np.int32)
+def positions(values: Iterable[Label], levels: Sequence[Label] | pd.Index) -> Ints:
+    """Where each of `values` stands among `levels`: `UNSEEN` if nowhere, `MISSING` if blank.
+
+    A value that equals no level may still match one that reads the same, as "1" matches 1.
+    """
+    by_value = {level: position for position, level in enumerate(list(levels))}
+    by_text = {_as_text(level): position for level, position in by_value.items()}
+    by_text[BLANK] = MISSING
+    matches = []
+    for value in map(tidy, values):
+        if value in by_value:
+            matches.append(by_value[value])
+        else:
+            matches.append(by_text.get(_as_text(value), UNSEEN))
+    return np.array(matches, np.int32)
 
 
-def recode(codes: Ints, values: Sequence[Any], levels: Sequence[Any] | pd.Index) -> Ints:
+def recode(codes: Ints, values: Sequence[Label], levels: Sequence[Label] | pd.Index) -> Ints:
     """Codes into `values`, as codes into `levels`."""
-    return np.append(positions(values, levels), MISSING).astype(np.int16)[codes]
+    lookup = np.append(positions(values, levels), MISSING).astype(np.int16)
+    return lookup[codes]

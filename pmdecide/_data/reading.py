@@ -1,128 +1,199 @@
 """From the table, the target and the weights that the user gives to training rows."""
 
 import re
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from pmdecide._data.columns import is_plain_number
 from pmdecide._data.dataset import Dataset
-from pmdecide._data.frames import as_frame, as_series, is_name, per_row, tidy
+from pmdecide._data.frames import as_frame, is_name, per_row, tidy
 from pmdecide._data.labels import read_classes
+from pmdecide._data.levels import BLANK, MISSING
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints
-from pmdecide._messages import counted, listed, quoted, warn
+from pmdecide._messages import MOST_LISTED, counted, listed, quoted, warn
+from pmdecide._types import Column, Label, Table
 
-_IDENTIFIER = re.compile(r"(?i:unnamed: 0|index|row[ _]?(names?|number)?|(.*[ _.])?id)|.*[a-z]I[dD]")
+_MOST_COLUMNS_IF_MISREAD = 2  # a file that is read with the wrong separator comes out this narrow
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:unnamed: 0|index|row[ _]?(names?|number)?"  # what an exported index is called
+    r"|(.*[ _.])?id)"  # "ID", "patient_id"
+    r"|.*[a-z]I[dD]"  # "PassengerId", but not "acid"
+)
 
 
-def split_table(data: Any, target: Any, weights: Any) -> tuple[pd.DataFrame, pd.Series, Floats | None]:
-    """Features, labels and weights, row for row. The last two may be columns of `data`."""
-    frame, by_index = as_frame(data), isinstance(data, pd.DataFrame | pd.Series)
-    if not by_index and isinstance(target, pd.Series) and len(target) == len(frame):
+def read_training(data: Table, target: Column, weights: Column | None = None) -> Dataset:
+    """The labelled rows of `data`, with the schema and the classes that they show."""
+    frame, target_column, row_weights = split_table(data, target, weights)
+    if row_weights is not None and not len(row_weights):
+        raise ValueError("All weights are zero. Give some rows a positive weight.")
+    classes, labels = read_classes(target_column)
+    frame, labels, row_weights = drop_unlabelled(frame, labels, row_weights)
+
+    row_numbers = [name for name in frame.columns.tolist() if numbers_the_rows(name, frame)]
+    if row_numbers:
+        warn_of_row_numbers(row_numbers)
+        frame = frame.drop(columns=row_numbers)
+
+    schema = Schema.of(frame)
+    # An array that has lost no row and no column can be used as it is, without a copy.
+    is_whole_array = isinstance(data, np.ndarray) and data.shape == frame.shape
+    rows = schema.read(data if is_whole_array else frame)
+    return Dataset(schema, classes, rows.kept(), labels, row_weights)
+
+
+def split_table(
+    data: Table, target: Column, weights: Column | None
+) -> tuple[pd.DataFrame, pd.Series, Floats | None]:
+    """Features, labels and weights, row for row, without the rows of weight zero.
+
+    `target` and `weights` may be columns of `data`, and are then no features.
+    """
+    frame = as_frame(data)
+    has_index = isinstance(data, pd.DataFrame | pd.Series)
+    if not has_index and isinstance(target, pd.Series) and len(target) == len(frame):
         frame = frame.set_axis(target.index)
 
-    def column(values: Any, what: str, is_column: Callable[[pd.Series, pd.Series], bool]) -> pd.Series:
-        nonlocal frame
-        if is_name(values) and not (isinstance(values, tuple) and len(values) == len(frame)):
-            if tidy(values) not in frame.columns:
-                hint = " Check the file's separator (`sep=`) and header row." * (frame.shape[1] <= 2)
-                raise ValueError(
-                    f"There is no column {quoted(values)} for {what}; there are {listed(frame.columns)}.{hint}"
-                )
-            found = frame[tidy(values)]
-        else:
-            found = per_row(values, frame.index, what, by_index)
-            name = tidy(found.name)
-            if name not in frame.columns or not hasattr(values, "name") or not is_column(frame[name], found):
-                return found
-        frame = frame.drop(columns=[tidy(found.name)])
-        return found
+    frame, labels = _split_column(frame, target, "the target", has_index, _reveals_target)
+    if weights is None:
+        return frame, labels, None
 
-    labels = column(target, "the target", _tells_the_label)
-    row_weights = (
-        None if weights is None else _read_weights(column(weights, "the weights", pd.Series.equals), labels)
-    )
-    if row_weights is not None and not row_weights.all():
-        frame, labels, row_weights = (
-            frame[row_weights > 0],
-            labels[row_weights > 0],
-            row_weights[row_weights > 0],
-        )
-    return frame, labels, row_weights
+    frame, weight_column = _split_column(frame, weights, "the weights", has_index, pd.Series.equals)
+    row_weights = _read_weights(weight_column, labels)
+    positive = row_weights > 0
+    if positive.all():
+        return frame, labels, row_weights
+    return frame[positive], labels[positive], row_weights[positive]
 
 
-def _tells_the_label(column: pd.Series, values: pd.Series) -> bool:
-    """Whether `values`, which has this column's name, was made from it; left among the features it would leak."""
-    return np.array_equal(column.factorize()[0], values.factorize()[0]) or isinstance(column.name, str)
+def _split_column(
+    frame: pd.DataFrame,
+    values: Column,
+    what: str,
+    by_index: bool,
+    is_same_column: Callable[[pd.Series, pd.Series], bool],
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The rest of `frame`, and the column that `values` names or holds.
+
+    Values may bear the name of a column of `frame`. That column is dropped if `is_same_column(it, values)`.
+    """
+    is_tuple_of_values = isinstance(values, tuple) and len(values) == len(frame)
+    if is_name(values) and not is_tuple_of_values:
+        column = _named_column(frame, values, what)
+        return frame.drop(columns=[tidy(column.name)]), column
+
+    column = per_row(values, frame.index, what, by_index)
+    name = tidy(column.name)
+    if name in frame.columns and hasattr(values, "name") and is_same_column(frame[name], column):
+        frame = frame.drop(columns=[name])
+    return frame, column
+
+
+def _named_column(frame: pd.DataFrame, name: Label, what: str) -> pd.Series:
+    if tidy(name) in frame.columns:
+        return frame[tidy(name)]
+    message = f"There is no column {quoted(name)} for {what}; there are {listed(frame.columns)}."
+    if frame.shape[1] <= _MOST_COLUMNS_IF_MISREAD:
+        message += " Check the file's separator (`sep=`) and header row."
+    raise ValueError(message)
+
+
+def _reveals_target(column: pd.Series, target: pd.Series) -> bool:
+    """Whether `target`, which has this column's name, was made from it; as a feature, it would leak.
+
+    A name in words is proof enough. A number may be shared by chance, so the two must also group the
+    rows alike.
+    """
+    column_codes, _ = column.factorize()
+    target_codes, _ = target.factorize()
+    return isinstance(column.name, str) or np.array_equal(column_codes, target_codes)
 
 
 def _read_weights(column: pd.Series, labels: pd.Series) -> Floats:
-    weights = pd.to_numeric(as_series(column), errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
-    weights[np.isnan(weights) & labels.isna().to_numpy()] = 1.0  # such rows are left out later
-    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
-    if len(bad):
+    """The weights `(n,)`, each finite and not negative."""
+    weights = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
+    unlabelled = labels.isna().to_numpy()
+    weights[np.isnan(weights) & unlabelled] = 1.0  # such rows are left out later
+    valid = np.isfinite(weights) & (weights >= 0)
+    if not valid.all():
+        row = np.flatnonzero(~valid)[0]
         raise ValueError(
-            f"The weight of row {quoted(labels.index[bad[0]])} is {quoted(column.iloc[bad[0]])}. Weights "
+            f"The weight of row {quoted(labels.index[row])} is {quoted(column.iloc[row])}. Weights "
             "count rows, so each must be a finite number that is not negative."
         )
     return weights
 
 
-def labelled_only(
-    frame: pd.DataFrame, labels: Ints, weights: Floats | None
-) -> tuple[pd.DataFrame, Ints, Any]:
-    keep = labels >= 0
-    if keep.all():
+@dataclass(frozen=True, eq=False)
+class UnlabelledRows:
+    """How many rows were left out for want of a label, and the names of the first few."""
+
+    count: int
+    first_names: list[Label]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        """From the rows that were left out. Wholly empty ones, as end many a spreadsheet, do not count."""
+        if not len(frame):
+            return cls(0, [])
+        present = frame.notna().to_numpy(copy=True)
+        for j, (_, column) in enumerate(frame.items()):
+            if not is_plain_number(column):
+                text = column.astype(str).str.strip()
+                present[:, j] &= (text != BLANK).to_numpy(bool)
+        names = frame.index[present.any(axis=1)]
+        return cls(len(names), names[:MOST_LISTED].tolist())
+
+    def __add__(self, other: Self) -> Self:
+        names = self.first_names + other.first_names
+        return type(self)(self.count + other.count, names[:MOST_LISTED])
+
+    def warn(self) -> None:
+        """Tell the user of these rows, if there are any."""
+        if not self.count:
+            return
+        names = listed(self.first_names)
+        if self.count > len(self.first_names):
+            names += ", …"
+        warn(f"Left out {counted(self.count, 'row')} with no label: {names}.")
+
+
+def drop_unlabelled(
+    frame: pd.DataFrame, labels: Ints, weights: Floats | None, *, quietly: bool = False
+) -> tuple[pd.DataFrame, Ints, Floats | None]:
+    """The features, labels and weights of the rows that have a label. A warning names the others."""
+    labelled = labels != MISSING
+    if labelled.all():
         return frame, labels, weights
-    left_out = informative_rows(frame[~keep])
-    warn_of_unlabelled(len(left_out), left_out[:6].tolist())
-    return frame[keep], labels[keep], None if weights is None else weights[keep]
+    if not quietly:
+        UnlabelledRows.of(frame[~labelled]).warn()
+    if weights is not None:
+        weights = weights[labelled]
+    return frame[labelled], labels[labelled], weights
 
 
-def read_training(data: Any, target: Any, weights: Any = None) -> Dataset:
-    frame, column, row_weights = split_table(data, target, weights)
-    if row_weights is not None and not len(row_weights):
-        raise ValueError("All weights are zero. Give some rows a positive weight.")
-    classes, labels = read_classes(column)
-    frame, labels, row_weights = labelled_only(frame, labels, row_weights)
-    numbering = [name for name in frame.columns.tolist() if numbers_the_rows(name, frame)]
-    warn_of_row_numbers(numbering)
-    frame = frame.drop(columns=numbering) if numbering else frame
-    schema = Schema.of(frame)
-    whole_array = isinstance(data, np.ndarray) and data.shape == frame.shape
-    return Dataset(schema, classes, schema.read(data if whole_array else frame).kept(), labels, row_weights)
+def numbers_the_rows(name: Label, frame: pd.DataFrame) -> bool:
+    """Whether a column is named like an identifier, and holds whole numbers that all differ.
 
-
-def informative_rows(frame: pd.DataFrame) -> pd.Index:
-    """The rows that are not wholly empty."""
-    present = frame.notna().to_numpy(copy=True)
-    for j, (_, column) in enumerate(frame.items() if len(frame) else ()):
-        if not is_plain_number(column):
-            present[:, j] &= (column.astype(str).str.strip() != "").to_numpy(bool)
-    return frame.index[present.any(axis=1)]
-
-
-def warn_of_unlabelled(count: int, first: list[object]) -> None:
-    if count:
-        warn(
-            f"Left out {counted(count, 'row')} with no label: {listed(first)}{', …' * (count > len(first))}."
-        )
-
-
-def numbers_the_rows(name: Hashable, frame: pd.DataFrame) -> bool:
-    """Whether a column is named like an identifier, and holds whole numbers that all differ."""
-    if not (isinstance(name, str) and _IDENTIFIER.fullmatch(name) and is_plain_number(frame[name])):
+    Such a column tells the class of every row in a sorted file, and nothing about new rows.
+    """
+    if not (isinstance(name, str) and _IDENTIFIER_NAME.fullmatch(name)):
         return False
-    return frame[name].is_unique and not (frame[name] % 1).any()
+    column = frame[name]
+    if not (is_plain_number(column) and column.is_unique):
+        return False
+    fractional_parts = column % 1
+    return not fractional_parts.any()
 
 
-def warn_of_row_numbers(names: list[Hashable]) -> None:
-    """They tell the class of every row in a sorted file, and nothing about new ones."""
-    if names:
-        warn(
-            f"Left out the column {listed(names)}, which numbers the rows. Make it the index (`index_col=0`), or "
-            "rename it if it is a feature."
-        )
+def warn_of_row_numbers(names: list[Label]) -> None:
+    """Tell the user that these columns were left out; see `numbers_the_rows`."""
+    warn(
+        f"Left out the column {listed(names)}, which numbers the rows. Make it the index (`index_col=0`), or "
+        "rename it if it is a feature."
+    )

@@ -1,40 +1,43 @@
 """The features that a fit knows, and the reading of any table against them."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from pmdecide._data.columns import read_levels, read_numbers
 from pmdecide._data.features import FeatureTable
-from pmdecide._data.frames import as_frame, tidy
-from pmdecide._data.levels import UNSEEN, distinct, folded, recode
+from pmdecide._data.frames import as_frame, n_dimensions, tidy
+from pmdecide._data.levels import UNSEEN, CountedColumn, distinct, folded, recode, values_in_rows
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._messages import listed, quoted, warn
+from pmdecide._types import Label, Table
 
-MOST_FEATURES = 5000
-_CELLS_READ_AT_ONCE = 2**16
+MOST_FEATURES = 5000  # one covariance matrix of this size takes 200 MB
+
+_CELLS_READ_AT_ONCE = 2**16  # up to here, one copy of a table is quicker than a view of each column
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The names of the numeric features, and the levels of the categorical ones."""
+    """The names of the numeric features, and the levels of each categorical one."""
 
-    numeric: tuple[Hashable, ...]
-    categorical: Mapping[Hashable, tuple[Any, ...]]
+    numeric: tuple[Label, ...]
+    categorical: Mapping[Label, tuple[Label, ...]]
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
-        pairs = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
-        return cls.of_columns(
-            {name: None if _is_native(dtype) else (frame[name], None) for name, dtype in pairs}
-        )
+        """The schema of a table in which every column is a feature."""
+        columns: dict[Label, CountedColumn | None] = {}
+        for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True):
+            columns[name] = None if _is_numpy_number(dtype) else CountedColumn(frame[name])
+        return cls.of_columns(columns)
 
     @classmethod
-    def of_columns(cls, columns: Mapping[Hashable, tuple[pd.Series, Ints | None] | None]) -> Self:
-        """From each column's values and their repeats, as `read_levels` takes them; None for plain numbers."""
+    def of_columns(cls, columns: Mapping[Label, CountedColumn | None]) -> Self:
+        """The schema of these columns. None stands for one whose type already shows that it is numeric."""
         if not columns:
             raise ValueError("The table has no columns besides the target. Add at least one feature.")
         if len(columns) > MOST_FEATURES:
@@ -42,88 +45,117 @@ class Schema:
                 f"The table has {len(columns):,} features; the limit is {MOST_FEATURES:,}. Select or "
                 "project features first."
             )
-        levels = {
-            name: None if values is None else read_levels(name, *values) for name, values in columns.items()
-        }
-        numeric = tuple(name for name, found in levels.items() if found is None)
-        return cls(numeric, {name: tuple(found) for name, found in levels.items() if found is not None})
+        numeric = []
+        categorical = {}
+        for name, counted in columns.items():
+            levels = None if counted is None else read_levels(name, counted.column, counted.repeats)
+            if levels is None:
+                numeric.append(name)
+            else:
+                categorical[name] = tuple(levels)
+        return cls(tuple(numeric), categorical)
 
     @property
-    def features(self) -> tuple[Hashable, ...]:
+    def features(self) -> tuple[Label, ...]:
+        """The names of all features, the numeric ones first."""
         return (*self.numeric, *self.categorical)
 
-    def read(self, data: Any) -> FeatureTable:
-        """New rows. Columns are found by name; their order and any extra ones do not matter."""
+    def read(self, data: Table) -> FeatureTable:
+        """The features of new rows. Columns are found by name; their order and any extra ones do not matter."""
         frame = self.table(data)
-        where = {name: position for position, name in enumerate(frame.columns.tolist())}
-        absent = [name for name in self.features if name not in where]
+        position_of = {name: position for position, name in enumerate(frame.columns.tolist())}
+        absent = [name for name in self.features if name not in position_of]
         if absent:
             raise ValueError(
                 f"The data lacks the column {listed(absent)}; it has {listed(frame.columns)}. Add it, "
                 "filled with NaN if it was not measured."
             )
         codes = np.empty((len(self.categorical), len(frame)), np.int16)
-        for row, (name, levels) in enumerate(self.categorical.items()):
-            codes[row] = _read_codes(name, frame[name], levels)
-        wanted = [where[name] for name in self.numeric]
-        return FeatureTable(frame.index, self.numeric, self._numbers(data, frame, wanted), codes, frame=frame)
+        for j, (name, levels) in enumerate(self.categorical.items()):
+            codes[j] = _read_codes(name, frame[name], levels)
+        numeric_positions = [position_of[name] for name in self.numeric]
+        numbers = self._read_numbers(data, frame, numeric_positions)
+        return FeatureTable(frame.index, self.numeric, numbers, codes, frame=frame)
 
-    def _numbers(self, data: Any, frame: pd.DataFrame, wanted: list[int]) -> Floats | tuple[Floats, ...]:
-        whole = wanted == list(range(frame.shape[1]))
-        if whole and type(data) is np.ndarray and data.ndim == 2 and _is_native(data.dtype):
+    def _read_numbers(
+        self, data: Table, frame: pd.DataFrame, positions: list[int]
+    ) -> Floats | tuple[Floats, ...]:
+        """The columns of `frame` at `positions`, in the cheapest form. `frame` was made from `data`."""
+        is_whole_table = positions == list(range(frame.shape[1]))
+        if is_whole_table and type(data) is np.ndarray and data.ndim == 2 and _is_numpy_number(data.dtype):
             return data.T
         dtypes = frame.dtypes.tolist()
-        if len(frame) * len(wanted) <= _CELLS_READ_AT_ONCE and all(_is_native(dtypes[j]) for j in wanted):
-            return (frame if whole else frame.take(wanted, axis=1)).to_numpy(float).T
+        is_small = len(frame) * len(positions) <= _CELLS_READ_AT_ONCE
+        if is_small and all(_is_numpy_number(dtypes[j]) for j in positions):
+            numeric_columns = frame if is_whole_table else frame.take(positions, axis=1)
+            return numeric_columns.to_numpy(float).T
         return tuple(read_numbers(name, frame[name]) for name in self.numeric)
 
+    def table(self, data: Table) -> pd.DataFrame:
+        """`data` as a table. One row may come as a Series, a mapping, a flat array or a lone number."""
+        if isinstance(data, pd.Series) and self._is_one_row(data):
+            return as_frame(data.to_frame().T.infer_objects())
+        if isinstance(data, Mapping) and all(n_dimensions(value) == 0 for value in data.values()):
+            return as_frame([data])
+        is_lone_number = np.isscalar(data) and not isinstance(data, str)
+        frame = as_frame([data] if is_lone_number else data)
+        has_column_names = hasattr(data, "columns") or not isinstance(frame.columns, pd.RangeIndex)
+        if has_column_names:
+            return frame
+        is_flat_row = frame.shape == (len(self.features), 1) and n_dimensions(data) == 1
+        if is_flat_row:
+            frame = frame.T.infer_objects()
+        return self._match_unnamed_columns(frame)
+
     def _is_one_row(self, series: pd.Series) -> bool:
-        """As opposed to the column of a lone feature."""
+        """Whether a Series is one row, as opposed to the column of a lone feature."""
         if len(self.features) != 1:
             return True
         (name,) = self.features
-        return tidy(series.name) != name and isinstance(name, str) and name in series.index
+        if tidy(series.name) == name:
+            return False
+        return isinstance(name, str) and name in series.index
 
-    def table(self, data: Any) -> pd.DataFrame:
-        """`data` as a table; one row may come as a Series, a mapping or a flat array."""
+    def _match_unnamed_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """An array's columns are matched only to a lone feature, or to features that are numbered too."""
         features = self.features
-        if isinstance(data, pd.Series) and self._is_one_row(data):
-            return as_frame(data.to_frame().T.infer_objects())
-        if isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values()):
-            return as_frame([data])
-        frame = as_frame([data] if np.isscalar(data) and not isinstance(data, str) else data)
-        if hasattr(data, "columns") or not isinstance(frame.columns, pd.RangeIndex):
-            return frame
-        if frame.shape == (len(features), 1) and np.ndim(data) == 1:
-            frame = frame.T.infer_objects()
-        if frame.shape[1] == 1 == len(features):
+        n_columns = frame.shape[1]
+        if n_columns == 1 and len(features) == 1:
             return frame.set_axis(list(features), axis=1)
         if not all(isinstance(name, int) for name in features):
             raise TypeError(
                 f"The features have names ({listed(features)}) and an array has none. Pass a DataFrame, "
                 "such as `pd.DataFrame(array, columns=[...])`; an order is never assumed."
             )
-        if features and frame.shape[1] != len(features) and {*features} == {*range(len(features))}:
+        fitted_to_array = len(features) > 0 and set(features) == set(range(len(features)))
+        if fitted_to_array and n_columns != len(features):
             raise ValueError(
-                f"The array has {frame.shape[1]} columns, but the model has {len(features)} features."
+                f"The array has {n_columns} columns, but the model has {len(features)} features."
             )
         return frame
 
 
-def _is_native(dtype: object) -> bool:
+def _is_numpy_number(dtype: object) -> bool:
+    """Whether a column of this type is a NumPy array of integers or floats, and so needs no conversion."""
     return isinstance(dtype, np.dtype) and dtype.kind in "iuf"
 
 
-def _read_codes(name: Hashable, column: pd.Series, levels: tuple[Any, ...]) -> Ints:
+def _read_codes(name: Label, column: pd.Series, levels: tuple[Label, ...]) -> Ints:
+    """A categorical feature's codes `(n,)` into its training `levels`."""
     codes, values = distinct(column)
-    recoded = recode(codes, values, levels)
-    unseen = [values[code] for code in np.unique(codes[recoded == UNSEEN])]
-    alike = {folded(level): level for level in levels} if unseen else {}
-    near = [value for value in unseen if folded(value) in alike]
-    if near:
+    level_codes = recode(codes, values, levels)
+    unseen = values_in_rows(codes, values, level_codes == UNSEEN)
+    if unseen:
+        _warn_of_misspellings(name, unseen, levels)
+    return level_codes
+
+
+def _warn_of_misspellings(name: Label, unseen: list[Label], levels: tuple[Label, ...]) -> None:
+    level_like = {folded(level): level for level in levels}
+    misspelt = [value for value in unseen if folded(value) in level_like]
+    if misspelt:
+        intended = [level_like[folded(value)] for value in misspelt]
         warn(
-            f"Column {quoted(name)} has {listed(near)}, which differ only in letter case or typing from the training "
-            f"levels {listed(alike[folded(value)] for value in near)}. They count as missing; "
-            "respell them if they mean the same."
+            f"Column {quoted(name)} has {listed(misspelt)}, which differ only in letter case or typing from the "
+            f"training levels {listed(intended)}. They count as missing; respell them if they mean the same."
         )
-    return recoded

@@ -1,4 +1,7 @@
-"""Setting wild training values aside, so that one slip cannot move many decisions."""
+"""Setting gross outliers among the training values aside, so that one slip cannot move many decisions.
+
+`_math.outliers` has the rule. This module applies it to a `DataSource`, and words what it found.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,94 +10,139 @@ import numpy as np
 
 from pmdecide._data.dataset import OUTLINE_ROWS, DataSource, DataSummary, LabelledBlock, summarise_data
 from pmdecide._math.arrays import Floats, Ints
-from pmdecide._math.outliers import most_wild, suspects, tame_radius
+from pmdecide._math.outliers import most_outliers, outlier_radius, suspect_columns
 from pmdecide._messages import quoted, warn
 
-_NAMED = 10
-_WILD = "Wild training values were treated as missing"
+_MOST_CELLS_NAMED = 10  # keeps the warning to a few lines
+_MISSING_DISTANCE = -1.0  # less than any true distance, so that a missing cell is never the farthest
+_NOTE_OPENING = "Wild training values were treated as missing"
 
 
 @dataclass(frozen=True, eq=False)
-class _Farthest:
-    """For each column, the `most` cells farthest from its median, farthest last; all are `(columns, most)`."""
+class _FarthestCells:
+    """For each of some columns, the cells that lie farthest from its median, farthest last.
 
-    most: int
+    Every array is `(columns, cells)`. Adding two gives the farthest cells of their rows together.
+    """
+
+    n_kept: int
     distances: Floats
     values: Floats
     labels: Ints
-    names: np.ndarray
+    row_names: np.ndarray
 
     @classmethod
-    def of(cls, batch: LabelledBlock, columns: Ints, medians: Floats, most: int) -> Self:
+    def of(cls, batch: LabelledBlock, columns: Ints, medians: Floats, n_kept: int) -> Self:
+        """The `n_kept` farthest cells in each of one block's `columns`, which have these `medians`."""
         values = batch.block.numbers[columns]
-        distances = np.nan_to_num(np.abs(values - medians[:, None]), nan=-1.0)
-        rows = _greatest(distances, most)
-        names = batch.index[rows.ravel()].to_numpy(object).reshape(rows.shape)
-        distances, values = (np.take_along_axis(part, rows, axis=1) for part in (distances, values))
-        return cls(most, distances, values, batch.labels[rows], names)
+        distances = np.nan_to_num(np.abs(values - medians[:, None]), nan=_MISSING_DISTANCE)
+        rows = _positions_of_greatest(distances, n_kept)
+        return cls(
+            n_kept,
+            distances=np.take_along_axis(distances, rows, axis=1),
+            values=np.take_along_axis(values, rows, axis=1),
+            labels=batch.labels[rows],
+            row_names=batch.index[rows.ravel()].to_numpy(object).reshape(rows.shape),
+        )
 
     def __add__(self, other: Self) -> Self:
-        both = [
-            np.hstack([getattr(self, f), getattr(other, f)])
-            for f in ("distances", "values", "labels", "names")
-        ]
-        kept = _greatest(both[0], self.most)
-        return type(self)(self.most, *(np.take_along_axis(part, kept, axis=1) for part in both))
+        kept = _positions_of_greatest(np.hstack([self.distances, other.distances]), self.n_kept)
+
+        def merged(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+            return np.take_along_axis(np.hstack([left, right]), kept, axis=1)
+
+        return type(self)(
+            self.n_kept,
+            distances=merged(self.distances, other.distances),
+            values=merged(self.values, other.values),
+            labels=merged(self.labels, other.labels),
+            row_names=merged(self.row_names, other.row_names),
+        )
 
 
-def _greatest(values: Floats, most: int) -> Ints:
-    if values.shape[1] <= most:
+def _positions_of_greatest(values: Floats, count: int) -> Ints:
+    """The positions of the `count` greatest entries in each row of `values`, greatest last."""
+    if values.shape[1] <= count:
         return np.argsort(values, axis=1)
-    rows = np.argpartition(values, -most, axis=1)[:, -most:]
-    return np.take_along_axis(rows, np.argsort(np.take_along_axis(values, rows, axis=1), axis=1), axis=1)
+    positions = np.argpartition(values, -count, axis=1)[:, -count:]
+    greatest = np.take_along_axis(values, positions, axis=1)
+    return np.take_along_axis(positions, np.argsort(greatest, axis=1), axis=1)
 
 
 def screened[S: DataSource](source: S) -> tuple[S, DataSummary, tuple[str, ...]]:
-    """The rows with wild values read as missing, their census, and what the user should know of that."""
-    census = summarise_data(source)
-    sample, varying = source.sample(OUTLINE_ROWS).batch(), census.varying
-    numbers = sample.block.numbers
-    columns = varying[suspects(numbers[varying], census.low[varying], census.high[varying])]
-    if not len(columns):
-        return source, census, ()
-    medians, most = np.nanmedian(numbers[columns], axis=1), most_wild(census.n_rows) + 1
-    farthest = source.total(lambda batch: _Farthest.of(batch, columns, medians, most))
-    fences, found = np.array([[-np.inf], [np.inf]]).repeat(len(numbers), axis=1), []
-    for j, (column, median) in enumerate(zip(columns, medians, strict=True)):
-        present = ~np.isnan(numbers[column])
-        top = slice(-most_wild(round(census.n_rows * present.mean())) - 1, None)
-        distances = np.abs(numbers[column, present] - median)
-        radius = tame_radius(
-            distances, sample.labels[present], farthest.distances[j, top], farthest.labels[j, top]
-        )
-        fences[:, column], wild = (median - radius, median + radius), farthest.distances[j] > radius
-        cells = zip(farthest.values[j, wild], farthest.names[j, wild], strict=True)
-        found += [wild_cell(source.schema.numeric[column], value, row) for value, row in cells]
-    if not found:
-        return source, census, ()
+    """The rows with their outliers read as missing; their summary; and a note that names any outliers."""
+    summary = summarise_data(source)
+    fences, outliers = _find_outliers(source, summary)
+    if not outliers:
+        return source, summary, ()
     source = source.fenced(fences)
-    return source, summarise_data(source), (wild_notice(found),)
+    summary = summarise_data(source)
+    return source, summary, (wild_notice(outliers),)
 
 
-def names_wild_values(note: str) -> bool:
-    return note.startswith(_WILD)
+def _find_outliers(source: DataSource, summary: DataSummary) -> tuple[Floats, list[str]]:
+    """Fences `(2, d)` that shut out the outliers, and a description of each outlier.
+
+    A sample shows what is usual. Only if some column's range goes far beyond that are all rows read again.
+    """
+    fences = np.array([[-np.inf], [np.inf]]).repeat(len(source.schema.numeric), axis=1)
+    sample = source.sample(OUTLINE_ROWS).batch()
+    numbers = sample.block.numbers
+    varying = summary.varying
+    suspects = varying[suspect_columns(numbers[varying], summary.low[varying], summary.high[varying])]
+    if not len(suspects):
+        return fences, []
+
+    medians = np.nanmedian(numbers[suspects], axis=1)
+    n_kept = _n_cells_to_examine(summary.n_rows)
+    farthest = source.total(lambda batch: _FarthestCells.of(batch, suspects, medians, n_kept))
+
+    outliers = []
+    for j, (column, median) in enumerate(zip(suspects, medians, strict=True)):
+        present = ~np.isnan(numbers[column])
+        n_values = round(summary.n_rows * present.mean())  # in all rows, as estimated from the sample
+        n_examined = _n_cells_to_examine(n_values)
+        radius = outlier_radius(
+            sample_distances=np.abs(numbers[column, present] - median),
+            sample_labels=sample.labels[present],
+            farthest_distances=farthest.distances[j, -n_examined:],
+            farthest_labels=farthest.labels[j, -n_examined:],
+        )
+        fences[:, column] = (median - radius, median + radius)
+        name = source.schema.numeric[column]
+        for cell in np.flatnonzero(farthest.distances[j] > radius):
+            outliers.append(wild_cell(name, farthest.values[j, cell], farthest.row_names[j, cell]))
+    return fences, outliers
 
 
-def anonymous(note: str) -> str:
-    """A fit's note, fit to hand over: with no training row's name or value."""
-    return f"{_WILD}." if names_wild_values(note) else note
+def _n_cells_to_examine(n_values: int) -> int:
+    """All that may be outliers, and the farthest one that cannot be, from which their gap is measured."""
+    return most_outliers(n_values) + 1
 
 
 def wild_cell(column: object, value: float, row: object) -> str:
+    """The words for one outlier."""
     return f"{quoted(column)} is {value:g} in row {quoted(row)}"
 
 
 def wild_notice(cells: list[str]) -> str:
-    """Warn, and return the words for the fit to keep."""
-    more = f"; and {len(cells) - _NAMED} more" if len(cells) > _NAMED else ""
+    """Warn of the outliers that `wild_cell` has described, and return the same words for the fit to keep."""
+    named = "; ".join(cells[:_MOST_CELLS_NAMED])
+    if len(cells) > _MOST_CELLS_NAMED:
+        named += f"; and {len(cells) - _MOST_CELLS_NAMED} more"
     note = (
-        f"{_WILD}: {'; '.join(cells[:_NAMED])}{more}. "
+        f"{_NOTE_OPENING}: {named}. "
         "Correct them if they are slips; if they are real, give the column on a log scale."
     )
     warn(note)
     return note
+
+
+def names_wild_values(note: str) -> bool:
+    """Whether one of a fit's notes came from `wild_notice`."""
+    return note.startswith(_NOTE_OPENING)
+
+
+def anonymous(note: str) -> str:
+    """One of a fit's notes in a form that can be handed over: with no training row's name or value."""
+    return f"{_NOTE_OPENING}." if names_wild_values(note) else note

@@ -1,134 +1,159 @@
 """A first pass over partitions, to learn the classes and the levels that no single one need hold."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionDtype
 
 from pmdecide._data.columns import MOST_LEVELS, is_plain_number
 from pmdecide._data.growing import grown_classes, grown_schema
 from pmdecide._data.labels import encode_labels, read_classes
-from pmdecide._data.levels import distinct, is_declared, tally
-from pmdecide._data.reading import (
-    informative_rows,
-    numbers_the_rows,
-    split_table,
-    warn_of_row_numbers,
-    warn_of_unlabelled,
-)
+from pmdecide._data.levels import BLANK, CountedColumn, distinct, is_declared, tally
+from pmdecide._data.reading import UnlabelledRows, numbers_the_rows, split_table, warn_of_row_numbers
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Ints
+from pmdecide._types import Label
 
 _MOST_VALUES = 2 * MOST_LEVELS  # enough to refuse an identifier without holding it all
 
 
 @dataclass(frozen=True, eq=False)
-class _Tally:
-    """How often each value of a column occurs; None stands for a missing one."""
+class _ValueCounts:
+    """How often each value of a column occurs. Adding two gives the counts of their rows together.
 
-    counts: dict[object, int]
-    dtype: object  # if the column is a declared categorical
+    Attributes:
+        counts: The count of each value, where None stands for a missing one.
+        declared_dtype: The column's type, if it is declared categorical.
+    """
+
+    counts: dict[Label, int]
+    declared_dtype: ExtensionDtype | None
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
+        """The counts in one partition's column."""
         codes, values = distinct(column)
-        counts: dict[object, int] = {}
-        found = tally(codes, len(values)).tolist()
-        missing = len(codes) - sum(found)
-        for value, count in zip(values[:_MOST_VALUES], found, strict=False):
-            counts[value] = counts.get(value, 0) + count
-        return cls(
-            counts | ({None: missing} if missing else {}), column.dtype if is_declared(column) else None
-        )
+        code_counts = tally(codes, len(values)).tolist()
+        counts: dict[Label, int] = {}
+        for value, count in zip(values[:_MOST_VALUES], code_counts[:_MOST_VALUES], strict=True):
+            counts[value] = counts.get(value, 0) + count  # tidied values may repeat
+        n_missing = len(codes) - sum(code_counts)
+        if n_missing:
+            counts[None] = n_missing
+        return cls(counts, column.dtype if is_declared(column) else None)
 
     def __add__(self, other: Self) -> Self:
         values = list(self.counts | other.counts)[:_MOST_VALUES]
-        return type(self)(
-            {v: self.counts.get(v, 0) + other.counts.get(v, 0) for v in values}, self.dtype or other.dtype
-        )
+        counts = {value: self.counts.get(value, 0) + other.counts.get(value, 0) for value in values}
+        return type(self)(counts, self.declared_dtype or other.declared_dtype)
 
-    def column(self, name: Hashable) -> tuple[pd.Series, Ints]:
-        """Each value once, and its count."""
-        values = pd.Series(list(self.counts), dtype=object, name=name)
-        if self.dtype is not None:
-            values = values.astype(
-                pd.CategoricalDtype(values.dropna().tolist(), getattr(self.dtype, "ordered", False))
-            )
-        return values, np.array(list(self.counts.values()), int)
+    def as_column(self, name: Label) -> CountedColumn:
+        """Each value once, with its count, in the form that the readers of columns take."""
+        column = pd.Series(list(self.counts), dtype=object, name=name)
+        if self.declared_dtype is not None:
+            ordered = getattr(self.declared_dtype, "ordered", False)  # Arrow's type has no such attribute
+            column = column.astype(pd.CategoricalDtype(column.dropna().tolist(), ordered))
+        return CountedColumn(column, repeats=np.array(list(self.counts.values()), int))
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """`targets` has a tally for each partition; `columns` one for each feature that is not plain numbers.
+    """What some consecutive partitions hold. Adding two gives the survey of their partitions together.
 
-    `numbering` has the least values of each column that may number the rows, to find repeats across partitions.
+    Attributes:
+        target: The name of the target column.
+        target_counts: The counts of the labels, in each partition by itself.
+        feature_counts: The counts of each feature's values in the labelled rows; None for plain numbers.
+        row_numbers: The least values, ascending, of each column that may number the rows. They serve
+            to find repeats across partitions.
+        unlabelled: The rows that have no label.
     """
 
-    target: Hashable
-    targets: tuple[_Tally, ...]
-    columns: dict[Hashable, _Tally | None]
-    numbering: dict[Hashable, np.ndarray]
-    unlabelled: tuple[int, list[object]]
+    target: Label
+    target_counts: tuple[_ValueCounts, ...]
+    feature_counts: dict[Label, _ValueCounts | None]
+    row_numbers: dict[Label, np.ndarray]
+    unlabelled: UnlabelledRows
 
     @classmethod
     def of(
-        cls,
-        partition: pd.DataFrame,
-        target: Hashable,
-        weights: Hashable | None,
-        categorical: tuple[Hashable, ...],
+        cls, partition: pd.DataFrame, target: Label, weights: Label | None, categorical: tuple[Label, ...]
     ) -> Self:
-        """`categorical` columns are tallied even where they hold numbers."""
-        frame, labels, _ = split_table(partition, target, weights)
-        codes, values = distinct(labels)
-        labelled = np.array([value != "" for value in values] + [False])[codes]
+        """The survey of one partition. The `categorical` columns are counted even if they hold numbers."""
+        frame, target_column, _ = split_table(partition, target, weights)
+        codes, values = distinct(target_column)
+        is_label = [value != BLANK for value in values]
+        labelled = np.array([*is_label, False])[codes]  # the last entry is for missing cells
         rows = frame if labelled.all() else frame[labelled]
-        columns = {
-            name: None if is_plain_number(column) and name not in categorical else _Tally.of(column)
-            for name, column in rows.items()
-        }
-        left_out = informative_rows(frame[~labelled])
-        return cls(
-            target,
-            (_Tally.of(labels),),
-            columns,
-            {
-                name: np.sort(rows[name].dropna())[:_MOST_VALUES]
-                for name in columns
-                if numbers_the_rows(name, rows)
-            },
-            (len(left_out), left_out[:6].tolist()),
-        )
+
+        feature_counts: dict[Label, _ValueCounts | None] = {}
+        row_numbers = {}
+        for name, column in rows.items():
+            is_numeric = is_plain_number(column) and name not in categorical
+            feature_counts[name] = None if is_numeric else _ValueCounts.of(column)
+            if numbers_the_rows(name, rows):
+                row_numbers[name] = np.sort(column.dropna())[:_MOST_VALUES]
+
+        target_counts = (_ValueCounts.of(target_column),)
+        return cls(target, target_counts, feature_counts, row_numbers, UnlabelledRows.of(frame[~labelled]))
 
     def __add__(self, other: Self) -> Self:
-        pairs = {name: (own, other.columns[name]) for name, own in self.columns.items()}
-        columns = {name: one + two if one and two else one or two for name, (one, two) in pairs.items()}
-        unlabelled = self.unlabelled[0] + other.unlabelled[0], (self.unlabelled[1] + other.unlabelled[1])[:6]
-        numbering = {}
-        for name in self.numbering.keys() & other.numbering.keys():
-            values = np.sort(np.concatenate([self.numbering[name], other.numbering[name]]))
-            if np.diff(values).all():
-                numbering[name] = values[:_MOST_VALUES]
-        return type(self)(self.target, self.targets + other.targets, columns, numbering, unlabelled)
+        feature_counts = {}
+        for name, counts in self.feature_counts.items():
+            feature_counts[name] = _add_counts(counts, other.feature_counts[name])
 
-    def conclusions(self, known: tuple[Schema, pd.Index] | None) -> tuple[Schema, pd.Index, Ints]:
-        """The schema and the classes, grown from any `known` ones, and each partition's rows of each class."""
-        labels = sum(self.targets[1:], self.targets[0]).column(self.target)
-        classes = grown_classes(known[1], *labels) if known else read_classes(*labels)[0]
-        counts = np.zeros((len(self.targets), len(classes) + 1), int)
-        for own, partition in zip(counts, self.targets, strict=True):
-            values, repeats = partition.column(self.target)
-            np.add.at(own, encode_labels(values, classes, "The target"), repeats)
-        warn_of_unlabelled(*self.unlabelled)
-        if known:
-            found = {name: own.column(name) for name, own in self.columns.items() if own}
-            return grown_schema(known[0], found), classes, counts[:, :-1]
-        warn_of_row_numbers([name for name in self.columns if name in self.numbering])
-        tallies = {
-            name: own.column(name) if own else None
-            for name, own in self.columns.items()
-            if name not in self.numbering
-        }
-        return Schema.of_columns(tallies), classes, counts[:, :-1]
+        row_numbers = {}
+        for name in self.row_numbers.keys() & other.row_numbers.keys():
+            values = np.sort(np.concatenate([self.row_numbers[name], other.row_numbers[name]]))
+            all_differ = np.diff(values).all()
+            if all_differ:
+                row_numbers[name] = values[:_MOST_VALUES]
+
+        target_counts = self.target_counts + other.target_counts
+        unlabelled = self.unlabelled + other.unlabelled
+        return type(self)(self.target, target_counts, feature_counts, row_numbers, unlabelled)
+
+    def classes(self, known: pd.Index | None) -> pd.Index:
+        """The classes of all partitions, with any that are `known` already."""
+        target = reduce(add, self.target_counts).as_column(self.target)
+        if known is not None:
+            return grown_classes(known, target)
+        classes, _ = read_classes(target.column, target.repeats)
+        return classes
+
+    def class_sizes(self, classes: pd.Index) -> Ints:
+        """The number of rows of each class in each partition, `(partitions, K)`."""
+        sizes = np.zeros((len(self.target_counts), len(classes)), int)
+        for partition, counts in enumerate(self.target_counts):
+            target = counts.as_column(self.target)
+            labels = encode_labels(target.column, classes, "The target")
+            sizes[partition] = tally(labels, len(classes), target.repeats)
+        return sizes
+
+    def schema(self, known: Schema | None) -> Schema:
+        """The schema of all partitions; or else the `known` one, with the levels that are new to it."""
+        columns: dict[Label, CountedColumn | None] = {}
+        for name, counts in self.feature_counts.items():
+            columns[name] = None if counts is None else counts.as_column(name)
+        if known is not None:
+            counted = {name: column for name, column in columns.items() if column is not None}
+            return grown_schema(known, counted)
+
+        row_numbers = [name for name in columns if name in self.row_numbers]
+        if row_numbers:
+            warn_of_row_numbers(row_numbers)
+        features = {name: column for name, column in columns.items() if name not in row_numbers}
+        return Schema.of_columns(features)
+
+
+def _add_counts(left: _ValueCounts | None, right: _ValueCounts | None) -> _ValueCounts | None:
+    """A column may hold plain numbers in some partitions, and so have no counts there, and text in others."""
+    if left is None:
+        return right
+    if right is None:
+        return left
+    return left + right
