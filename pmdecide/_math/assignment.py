@@ -1,97 +1,167 @@
-"""The cheapest assignment of rows to actions that have a limited number of places."""
+"""The cheapest assignment of rows to actions that have a limited number of places.
+
+This is the transportation problem (Hitchcock, 1941). Its dual variables are the prices of the places:
+at the optimum, every row takes an action for which risk plus price is least.
+"""
 
 import numpy as np
 
 from pmdecide._math.arrays import Floats, Ints
-from pmdecide._math.risk import first_least
+from pmdecide._math.risk import first_least, risks_of
 
-# Risks are scaled to about _TYPICAL, so that the solver's absolute tolerance is far below what matters.
-_TYPICAL, _TOLERANCE, _LARGEST = 1e4, 1e-6, 1e17
-_SOLVED_AT_ONCE = 2000
+_TYPICAL_MARGIN = 1e4  # risks are scaled to this, far above the solver's absolute tolerance
+_TOLERANCE = 1e-6  # scaled risks that differ by less are equal, as far as the solver can tell
+_LARGEST_RISK = 1e17  # the solver takes costs from 1e20 on to be infinite
+_SMALLEST_UNIT = 1e-200  # keeps the scale factor finite
+_SOLVED_AT_ONCE = 2000  # a program with up to this many variables is quick without grouping the rows
 
 
 def cheapest_assignment(risks: Floats, limits: Floats, wanted: Ints) -> Ints:
-    """Each row's action, for `risks` `(A, n)` and feasible `limits` `(A,)`, which are ∞ where there is none.
+    """Each row's action `(n,)`, such that the total risk is least. Of equal rows, the earlier gets a place.
 
-    `wanted` is the best action without limits. Of equal rows, the earlier gets the place.
+    Args:
+        risks: The risk of each action in each row, `(A, n)`.
+        limits: The places of each action, `(A,)`; ∞ where there is no limit. They must suffice for all rows.
+        wanted: Each row's best action without limits, `(n,)`.
     """
-    if (np.bincount(wanted, minlength=len(limits)) <= limits).all():
+    n_rows = len(wanted)
+    demand = np.bincount(wanted, minlength=len(limits))
+    if (demand <= limits).all():
         return wanted
-    scarce = limits < len(wanted)
-    limited, free = np.flatnonzero(scarce), np.flatnonzero(~scarce)
-    if not len(free):
-        return _by_refinement(risks, limits)
-    fallback = free[first_least(risks[free])]
-    options = np.vstack([risks[limited], np.take_along_axis(risks, fallback[None], axis=0)])
+    can_fill_up = limits < n_rows
+    limited = np.flatnonzero(can_fill_up)
+    unlimited = np.flatnonzero(~can_fill_up)
+    if not len(unlimited):
+        return _assign_by_refinement(risks, limits)
+
+    # Of the unlimited actions, only each row's best matters. So they merge into one last option.
+    fallback = unlimited[first_least(risks[unlimited])]
+    option_risks = np.vstack([risks[limited], risks_of(risks, fallback)])
     if len(limited) == 1:
-        queue = np.flatnonzero(wanted == limited[0])
-        order = np.argsort(options[0, queue] - options[1, queue], kind="stable")
-        fallback[queue[order[: int(limits[limited[0]])]]] = limited[0]
-        return fallback
-    option = _by_refinement(options, np.append(limits[limited], len(wanted)))
-    return np.where(option < len(limited), limited.take(option, mode="clip"), fallback)
+        # The places go to the rows that lose most by falling back.
+        (action,) = limited
+        candidates = np.flatnonzero(wanted == action)
+        extra_risk = option_risks[0, candidates] - option_risks[1, candidates]
+        queue = candidates[np.argsort(extra_risk, kind="stable")]
+        chosen = fallback
+        chosen[queue[: int(limits[action])]] = action
+        return chosen
+
+    option_limits = np.append(limits[limited], n_rows)
+    options = _assign_by_refinement(option_risks, option_limits)
+    has_place = options < len(limited)
+    return np.where(has_place, limited.take(options, mode="clip"), fallback)
 
 
-def _by_refinement(risks: Floats, limits: Floats) -> Ints:
+def _assign_by_refinement(risks: Floats, limits: Floats) -> Ints:
     """Solve for groups of rows, and split each group with a row that the prices would send elsewhere.
 
     Once there is none, the prices prove the assignment optimal for the rows themselves.
     """
-    n_actions = len(risks)
-    excess = risks - risks.min(axis=0)
-    margins = np.partition(excess, 1, axis=0)[1]
-    unit = np.median(margins[margins > 0]) if margins.any() else excess.max() or 1.0
-    excess = np.minimum(excess * (_TYPICAL / max(unit, 1e-200)), _LARGEST)
-    few = excess.size <= _SOLVED_AT_ONCE
-    groups = np.unique(excess, axis=1, return_inverse=True)[1] if few else _numbered(excess.argmin(axis=0))
+    excess = _scaled_excess(risks)
+    groups = _first_groups(excess)
     while True:
-        sizes = np.bincount(groups)
-        flows, prices = _transport(
-            np.array([np.bincount(groups, row) for row in excess]) / sizes, sizes, limits
-        )
-        slack = excess + prices[:, None]
-        slack -= slack.min(axis=0)
-        misplaced = ((slack > _TOLERANCE) & (flows > 0)[:, groups]).any(axis=0)
-        split = np.bincount(groups[misplaced], minlength=len(sizes)) > 0
-        finer = _numbered(groups * n_actions + split[groups] * (slack <= _TOLERANCE / 2).argmax(axis=0))
-        if finer.max() < len(sizes):
-            break
-        groups = finer
+        group_sizes = np.bincount(groups)
+        group_totals = np.array([np.bincount(groups, action_excess) for action_excess in excess])
+        flows, prices = _solve_transport(group_totals / group_sizes, group_sizes, limits)
+        finer_groups = _split_groups(groups, excess, flows, prices)
+        n_finer_groups = finer_groups.max() + 1
+        if n_finer_groups <= len(group_sizes):
+            return _actions_of_rows(groups, flows)
+        groups = finer_groups
+
+
+def _scaled_excess(risks: Floats) -> Floats:
+    """Each risk's excess over its row's least, `(A, n)`, in units that suit the solver."""
+    excess = risks - risks.min(axis=0)
+    margins = np.partition(excess, 1, axis=0)[1]  # of each row's second-best action
+    if margins.any():
+        unit = np.median(margins[margins > 0])
+    elif excess.any():
+        unit = excess.max()
+    else:
+        unit = 1.0
+    scale = _TYPICAL_MARGIN / max(unit, _SMALLEST_UNIT)
+    return np.minimum(excess * scale, _LARGEST_RISK)
+
+
+def _first_groups(excess: Floats) -> Ints:
+    """Each row's group `(n,)`: equal rows in a small problem, and otherwise rows with the same best action."""
+    if excess.size <= _SOLVED_AT_ONCE:
+        _, groups = np.unique(excess, axis=1, return_inverse=True)
+        return groups
+    return _renumber(excess.argmin(axis=0))
+
+
+def _split_groups(groups: Ints, excess: Floats, flows: Ints, prices: Floats) -> Ints:
+    """New groups `(n,)`. A group with a misplaced row is split by the action that each of its rows prefers.
+
+    A row is misplaced if its group sends rows to an action that, at these `prices`, is not its best.
+    """
+    n_actions, n_groups = flows.shape
+    reduced_costs = excess + prices[:, None]
+    reduced_costs -= reduced_costs.min(axis=0)
+    used_by_group = (flows > 0)[:, groups]
+    misplaced = ((reduced_costs > _TOLERANCE) & used_by_group).any(axis=0)
+    must_split = np.bincount(groups[misplaced], minlength=n_groups) > 0
+
+    preferred = (reduced_costs <= _TOLERANCE / 2).argmax(axis=0)
+    subgroups = np.where(must_split[groups], preferred, 0)
+    return _renumber(groups * n_actions + subgroups)
+
+
+def _renumber(keys: Ints) -> Ints:
+    """`keys` as 0, 1, 2, … in the same order, with no number unused. Unlike `np.unique`, this does not sort."""
+    is_used = np.bincount(keys) > 0
+    new_numbers = np.cumsum(is_used) - 1
+    return new_numbers[keys]
+
+
+def _actions_of_rows(groups: Ints, flows: Ints) -> Ints:
+    """Deal each group's `flows` `(A, G)` out to its rows, the earlier actions to the earlier rows."""
+    n_actions, n_groups = flows.shape
+    rows_by_group = np.argsort(groups, kind="stable")
+    actions_by_group = np.tile(np.arange(n_actions), n_groups).repeat(flows.T.ravel())
     chosen = np.empty(len(groups), np.intp)
-    chosen[np.argsort(groups, kind="stable")] = np.tile(np.arange(n_actions), len(sizes)).repeat(
-        flows.T.ravel()
-    )
+    chosen[rows_by_group] = actions_by_group
     return chosen
 
 
-def _numbered(keys: Ints) -> Ints:
-    return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+def _solve_transport(costs: Floats, group_sizes: Ints, limits: Floats) -> tuple[Ints, Floats]:
+    """The number of rows `(A, G)` that each group sends to each action, and the places' prices `(A,)`.
 
-
-def _transport(costs: Floats, sizes: Ints, limits: Floats) -> tuple[Ints, Floats]:
-    """Rows `(A, G)` sent from each group to each action, and the places' prices. Vertices are whole."""
+    `costs` `(A, G)` are per row. The simplex method ends at a vertex, and every vertex is in whole numbers.
+    """
     from scipy import optimize, sparse
 
     n_actions, n_groups = costs.shape
-    places = sparse.kron(sparse.eye(n_actions), np.ones((1, n_groups)))
-    members = sparse.kron(np.ones((1, n_actions)), sparse.eye(n_groups))
-    result = optimize.linprog(costs.ravel(), places, limits, members, sizes, method="highs-ds")
+    sum_by_action = sparse.kron(sparse.eye(n_actions), np.ones((1, n_groups)))
+    sum_by_group = sparse.kron(np.ones((1, n_actions)), sparse.eye(n_groups))
+    result = optimize.linprog(
+        costs.ravel(), A_ub=sum_by_action, b_ub=limits, A_eq=sum_by_group, b_eq=group_sizes, method="highs-ds"
+    )
     if not result.success:
         raise FloatingPointError(f"The limits could not be solved: {result.message} Check for extreme costs.")
-    return np.rint(result.x).astype(np.intp).reshape(costs.shape), -result.ineqlin.marginals
+    flows = np.rint(result.x).astype(np.intp).reshape(costs.shape)
+    prices = -result.ineqlin.marginals
+    return flows, prices
 
 
 def worth_of_a_place(risks: Floats, chosen: Ints) -> Floats:
-    """What one more place in each action would save, `(A,)`, given the cheapest assignment.
+    """What one more place in each action would save, `(A,)`, given the cheapest assignment `chosen` `(n,)`.
 
-    A row takes the place, another may take the one that it leaves, and so on: a longest path.
+    A row takes the place, another may take the one that it leaves, and so on. The best such chain is a
+    longest path among the actions, found by the method of Bellman (1958) and Ford (1956).
     """
     n_actions = len(risks)
+    # savings[a, b] is the most that is saved by moving one row from action a to action b.
     savings = np.full((n_actions, n_actions), -np.inf)
     for action in np.flatnonzero(np.bincount(chosen)):
-        own = risks[:, chosen == action]
-        savings[action] = (own[action] - own).max(axis=1)
+        member_risks = risks[:, chosen == action]
+        savings[action] = (member_risks[action] - member_risks).max(axis=1)
+
     worth = np.zeros(n_actions)
     for _ in range(n_actions - 1):
-        worth = np.maximum(worth, (worth[:, None] + savings).max(axis=0))
+        with_one_more_move = (worth[:, None] + savings).max(axis=0)
+        worth = np.maximum(worth, with_one_more_move)
     return worth

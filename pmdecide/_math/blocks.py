@@ -10,74 +10,93 @@ import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller f
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-SECONDS_BEFORE_PROGRESS_BAR = 2.0
+SECONDS_BEFORE_PROGRESS_BAR = 2.0  # shorter work is over before a bar could be read
+
+_BLOCK_CELLS = 2**17  # 1 MB of doubles, which stays in the cache
+_LEAST_BLOCK_ROWS = 512  # enough to hide Python's overhead
 
 
 @cache
 def _blas() -> ThreadpoolController:
+    """The BLAS libraries that the process has loaded. Finding them is slow, and so is done once."""
     return ThreadpoolController().select(user_api="blas")
 
 
 class _BlasThreads:
-    """BLAS's thread count is global, so only the last of overlapping borrowers may restore it."""
+    """Lends BLAS's threads to our own pools, so that the two do not compete for the cores.
+
+    BLAS's thread count is global, so only the last of overlapping borrowers may restore it.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._borrowers = 0
-        self._count = 1
+        self._n_borrowers = 0
+        self._n_threads = 1
         self._limit = ExitStack()
 
     @contextmanager
     def borrowed(self) -> Iterator[int]:
         """Hold BLAS to one thread, and give the number that it had."""
         with self._lock:
-            if self._borrowers == 0:
-                self._count = min((library.num_threads for library in _blas().lib_controllers), default=1)
+            if self._n_borrowers == 0:
+                thread_counts = [library.num_threads for library in _blas().lib_controllers]
+                self._n_threads = min(thread_counts, default=1)
                 self._limit.enter_context(_blas().limit(limits=1))
-            self._borrowers += 1
+            self._n_borrowers += 1
         try:
-            yield self._count
+            yield self._n_threads
         finally:
             with self._lock:
-                self._borrowers -= 1
-                if self._borrowers == 0:
+                self._n_borrowers -= 1
+                if self._n_borrowers == 0:
                     self._limit.close()
 
 
+class _ThreadState(threading.local):
+    """Whether the current thread belongs to a pool of `in_parallel`."""
+
+    is_worker = False
+
+
 blas_threads = _BlasThreads()
-_worker = threading.local()
+_this_thread = _ThreadState()
+
+
+def _mark_as_worker() -> None:
+    _this_thread.is_worker = True
 
 
 def progress[T](items: Iterator[T] | Sequence[T], total: int, label: str | None) -> Iterator[T]:
-    """Pass `items` through, with a progress bar once the work proves long. No label, no bar."""
+    """Pass `total` items through, with a progress bar once the work proves long. No label, no bar."""
     if label is None:
         return iter(items)
     return iter(tqdm(items, desc=label, total=total, delay=SECONDS_BEFORE_PROGRESS_BAR, leave=False))
 
 
 def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T], label: str | None = None) -> Iterator[R]:
-    """Yield `work(item)` in order. Calls made from inside `work` stay on their thread."""
-    if len(items) <= 1 or getattr(_worker, "busy", False):
+    """Yield `work(item)` for each item, in order. Calls made from inside `work` stay on their thread."""
+    if len(items) <= 1 or _this_thread.is_worker:
         yield from map(work, items)
         return
     with (
-        blas_threads.borrowed() as threads,
-        ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True)) as pool,
+        blas_threads.borrowed() as n_threads,
+        ThreadPoolExecutor(n_threads, initializer=_mark_as_worker) as pool,
     ):
         yield from progress(pool.map(work, items), len(items), label)
 
 
 def slices(n_rows: int, size: int) -> list[slice]:
-    """Consecutive blocks that cover the rows; one empty block where there are none."""
-    return [slice(start, min(start + size, n_rows)) for start in range(0, max(n_rows, 1), size)]
+    """Consecutive blocks of `size` rows that cover all rows; one empty block where there are none."""
+    starts = range(0, max(n_rows, 1), size)
+    return [slice(start, min(start + size, n_rows)) for start in starts]
 
 
 def for_blocks(work: Callable[[slice], object], n_rows: int, size: int, label: str | None = None) -> None:
-    """Call `work`, which stores its own results, on every block of rows."""
+    """Call `work`, which stores its own results, on every block of `size` rows, in parallel."""
     for _ in in_parallel(work, slices(n_rows, size), label):
         pass
 
 
-def rows_per_block(cells_per_row: int, cells: int = 2**17, least: int = 512) -> int:
-    """Enough rows to hide Python's overhead, and few enough to stay in the cache."""
+def rows_per_block(cells_per_row: int, cells: int = _BLOCK_CELLS, least: int = _LEAST_BLOCK_ROWS) -> int:
+    """The number of rows that makes a block of about `cells` numbers, but no fewer than `least`."""
     return max(least, cells // max(cells_per_row, 1))

@@ -1,17 +1,24 @@
-"""Conditional risk, the best action, and how settled it is over the draws."""
+"""Conditional risk, the best action, and how settled it is over the draws.
+
+The terms are those of Bayesian decision theory in Duda, Hart and Stork (2001, chapter 2). Shapes use
+A for actions, K for classes, n for rows and S for draws.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 
-INTERVAL = 0.89
-TIE = 1e-12
+INTERVAL = 0.89  # the probability of every interval that is reported, as in ArviZ
+TIE = 1e-12  # risks whose relative difference is less than this differ only by rounding
+
+_GREATEST_SKEWNESS = 50  # beyond this, nearly all of a gamma's draws are zero
+_LEAST_SKEWNESS = 1e-3  # a gamma with this skewness is as good as normal, and its shape is still finite
 
 type Cell = tuple[int, int]
-"""An action and a class."""
+"""The positions of an action and a class in a table of costs."""
 
 
 def conditional_risks(costs: Floats, probabilities: Floats) -> Floats:
@@ -20,78 +27,114 @@ def conditional_risks(costs: Floats, probabilities: Floats) -> Floats:
 
 
 def risks_of(risks: Floats, actions: Ints) -> Floats:
-    """Each row's risk `(n,)` under its own action."""
+    """Each row's risk `(n,)` under its entry of `actions` `(n,)`, out of `risks` `(A, n)`."""
     return np.take_along_axis(risks, actions[None], axis=0)[0]
 
 
 def runners_up(risks: Floats, chosen: Ints) -> tuple[Ints, Floats]:
-    """The best action other than the `chosen`, and how much more it risks; ∞ if there is none."""
-    others = risks.copy()
-    np.put_along_axis(others, chosen[None], np.inf, axis=0)
-    return others.argmin(axis=0), others.min(axis=0) - risks_of(risks, chosen)
+    """Each row's best action other than the `chosen`, and how much more it risks; ∞ if there is none."""
+    other_risks = risks.copy()
+    np.put_along_axis(other_risks, chosen[None], np.inf, axis=0)
+    margins = other_risks.min(axis=0) - risks_of(risks, chosen)
+    return other_risks.argmin(axis=0), margins
 
 
 def first_least(risks: Floats, sizes: Floats | None = None) -> Ints:
-    """The first action whose risk is the least, up to rounding, for each row of `risks` `(A, n)`.
+    """The first action `(n,)` whose risk is the least, up to rounding, for each row of `risks` `(A, n)`.
 
-    Where gains and costs may cancel, `sizes` are the risks under the costs' absolute values.
+    Where gains and costs may cancel, a risk is no guide to its own rounding error. `sizes` `(A, n)` are
+    then the risks under the costs' absolute values.
     """
-    if sizes is not None:
-        return (risks - TIE * sizes <= (risks + TIE * sizes).min(axis=0)).argmax(axis=0)
-    least = risks.min(axis=0)
-    return (risks <= least + TIE * np.abs(least)).argmax(axis=0)
+    if sizes is None:
+        least = risks.min(axis=0)
+        is_least = risks <= least + TIE * np.abs(least)
+    else:
+        rounding = TIE * sizes
+        is_least = risks - rounding <= (risks + rounding).min(axis=0)
+    return is_least.argmax(axis=0)
 
 
 def interval(draws: Floats) -> tuple[Floats, Floats]:
-    """The 89% equal-tailed interval over the last axis, as `np.quantile` gives it. Reorders `draws`."""
+    """The 89% equal-tailed interval over the last axis, as `np.quantile` gives it. Sorts `draws` in place."""
     draws.sort(axis=-1)
+    low = _quantile_of_sorted(draws, (1 - INTERVAL) / 2)
+    high = _quantile_of_sorted(draws, (1 + INTERVAL) / 2)
+    return low, high
 
-    def quantile(level: float) -> Floats:
-        below, fraction = divmod(level * (draws.shape[-1] - 1), 1)
-        low, high = draws[..., int(below)], draws[..., min(int(below) + 1, draws.shape[-1] - 1)]
-        return low + fraction * (high - low)
 
-    return quantile((1 - INTERVAL) / 2), quantile((1 + INTERVAL) / 2)
+def _quantile_of_sorted(draws: Floats, level: float) -> Floats:
+    """Linear interpolation between order statistics: definition 7 of Hyndman and Fan (1996)."""
+    last_rank = draws.shape[-1] - 1
+    rank, fraction = divmod(level * last_rank, 1)
+    below = draws[..., int(rank)]
+    above = draws[..., min(int(rank) + 1, last_rank)]
+    return below + fraction * (above - below)
 
 
 class Settledness(NamedTuple):
-    risk_low: Floats
-    risk_high: Floats
-    agreement: Floats
-    regret: Floats
+    """How each row's chosen action fares over the posterior draws. Every field is `(n,)`."""
+
+    risk_low: Floats  # the lower end of the interval of its risk
+    risk_high: Floats  # the upper end
+    agreement: Floats  # the share of draws in which no action is better
+    regret: Floats  # the mean excess of its risk over that of each draw's best action
 
 
 def settledness(costs: Floats, draws: Floats, chosen: Ints, noise: Mapping[Cell, Floats]) -> Settledness:
-    """Summaries, each `(n,)`, of the `chosen` actions over probability `draws` `(K, n, S)`.
+    """How the `chosen` actions `(n,)` fare over `draws` `(K, n, S)` of the class probabilities.
 
-    `costs` is `(n, A, K)` or `(1, A, K)`; `noise` `(S,)` is added to its uncertain cells.
+    `costs` is `(n, A, K)`, or `(1, A, K)` for all rows alike. `noise` has, for each uncertain cell, the
+    deviations `(S,)` of that cost from its mean.
     """
-    own = np.take_along_axis(costs, chosen[:, None, None], axis=1)
+    n_rows = len(chosen)
+    n_draws = draws.shape[-1]
+    chosen_costs = np.take_along_axis(costs, chosen[:, None, None], axis=1)
     # Differences of costs, taken first, survive single precision where differences of risks do not.
-    extra = costs - own
-    stacked = np.concatenate([extra + TIE * np.abs(extra), own], axis=1).astype(draws.dtype)
-    risks = stacked @ draws.transpose(1, 0, 2)
+    extra_costs = costs - chosen_costs
+    extra_costs = extra_costs + TIE * np.abs(extra_costs)  # ties go to the chosen action
+
+    # One product gives every action's risk over the chosen one's and, last, the chosen one's own.
+    stacked_costs = np.concatenate([extra_costs, chosen_costs], axis=1).astype(draws.dtype)
+    stacked_risks = stacked_costs @ draws.transpose(1, 0, 2)
+    extra_risks = stacked_risks[:, :-1]  # (n, A, S)
+    chosen_risks = stacked_risks[:, -1]  # (n, S)
+
     for (action, k), deviations in noise.items():
-        term, taken = draws[k] * deviations.astype(draws.dtype), chosen == action
-        risks[:, action] += term
-        risks[taken, :-1] -= term[taken, None]
-        risks[taken, -1] += term[taken]
-    risks[np.arange(len(chosen)), chosen] = 0.0
-    saving = risks[:, :-1].min(axis=1)
-    agreement = np.count_nonzero(saving >= 0, axis=1) / draws.shape[-1]
-    return Settledness(*interval(risks[:, -1]), agreement, 0.0 - saving.mean(axis=1))
+        risk_deviations = draws[k] * deviations.astype(draws.dtype)
+        extra_risks[:, action] += risk_deviations
+        is_chosen = chosen == action
+        extra_risks[is_chosen] -= risk_deviations[is_chosen, None]
+        chosen_risks[is_chosen] += risk_deviations[is_chosen]
+    extra_risks[np.arange(n_rows), chosen] = 0.0  # exactly, whatever rounding the noise left
+
+    least_extra_risk = extra_risks.min(axis=1)
+    agreement = np.count_nonzero(least_extra_risk >= 0, axis=1) / n_draws
+    regret = 0.0 - least_extra_risk.mean(axis=1)  # a plain minus would give −0.0
+    risk_low, risk_high = interval(chosen_risks)
+    return Settledness(risk_low, risk_high, agreement, regret)
 
 
 def skewed_draws(variance: Floats, third: Floats, n_draws: int, rng: np.random.Generator) -> Floats:
-    """Shifted gamma draws `(..., S)` with mean zero and these second and third central moments."""
+    """Draws `(..., S)` with mean zero and these second and third central moments.
+
+    They come from a shifted gamma distribution (Pearson's type III), mirrored for a negative skewness.
+    """
     sd = np.sqrt(np.maximum(variance, 0.0))[..., None]
-    skew = (third[..., None] / np.maximum(sd**3, 1e-300)).clip(-50, 50)
-    shape = 4 / np.maximum(skew**2, 1e-6)
+    skewness = third[..., None] / np.maximum(sd**3, TINY)
+    skewness = skewness.clip(-_GREATEST_SKEWNESS, _GREATEST_SKEWNESS)
+    shape = 4 / np.maximum(skewness**2, _LEAST_SKEWNESS**2)  # a gamma's skewness is 2 / √shape
     gammas = rng.standard_gamma(shape, (*sd.shape[:-1], n_draws))
-    return np.copysign(sd, skew + 1e-3) * (gammas - shape) / np.sqrt(shape)
+    # The shift keeps rounding around zero skewness from mirroring the draws.
+    signed_sd = np.copysign(sd, skewness + _LEAST_SKEWNESS)
+    return signed_sd * (gammas - shape) / np.sqrt(shape)
 
 
 def central_moments(first: Floats, second: Floats, third: Floats) -> tuple[Floats, Floats]:
-    """The second and third central moments, from the means of the first three powers."""
-    varies = second - first**2 > TIE * second  # otherwise only rounding is left
-    return varies * (second - first**2), varies * (third - 3 * first * second + 2 * first**3)
+    """The second and third central moments, from the means of the first three powers.
+
+    Both are zero where the variance is only rounding.
+    """
+    variance = second - first**2
+    third_central = third - 3 * first * second + 2 * first**3
+    varies = variance > TIE * second
+    return varies * variance, varies * third_central
