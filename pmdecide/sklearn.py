@@ -14,10 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pmdecide._data.frames import as_frame, tidy
 from pmdecide._data.levels import is_declared, positions
 from pmdecide._decisions.loss import Loss
+from pmdecide._math.arrays import Ints
 from pmdecide._math.risk import first_least
 from pmdecide._messages import listed, quoted
 from pmdecide._models.specs import Model
 from pmdecide._public.fit import fit
+from pmdecide._types import Column, Label, Table
 
 __all__ = ["BayesClassifier"]
 
@@ -38,12 +40,21 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         classes_ (numpy.ndarray): The labels, sorted, as the columns of `predict_proba` are.
         n_features_in_ (int): The number of columns in training.
         feature_names_in_ (numpy.ndarray): Their names, if they were all strings.
+
+    Examples:
+        >>> from sklearn.model_selection import cross_val_score
+        >>> from pmdecide.sklearn import BayesClassifier
+        >>> birds = pmd.datasets.penguins()
+        >>> X, y = birds.drop(columns="species"), birds["species"]
+        >>> accuracy = cross_val_score(BayesClassifier(pmd.Gaussian()), X, y, cv=3)
+        >>> bool(accuracy.min() > 0.95)
+        True
     """
 
     def __init__(
         self,
         model: Model | None = None,
-        loss: Loss | Mapping[Any, Any] | pd.DataFrame | None = None,
+        loss: Loss | Mapping[Label, object] | pd.DataFrame | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.model = model
@@ -55,68 +66,144 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from rows `X` and labels `y`. A row of weight w counts as w rows."""
-        rows = _table(X)
+    def fit(self, X: Table, y: Column, sample_weight: Column | None = None) -> Self:
+        """Learn from labelled rows.
+
+        Args:
+            X: The rows by their features, as a DataFrame or an array.
+            y: Each row's class. Every row must have one.
+            sample_weight: Each row's weight. A row of weight w counts as w rows.
+
+        Returns:
+            This estimator, fitted.
+
+        Examples:
+            >>> from pmdecide.sklearn import BayesClassifier
+            >>> X = pd.DataFrame({"length": [20, 22, 25, 27, 40, 44, 47, 52]})
+            >>> y = ["carp", "carp", "carp", "carp", "pike", "pike", "pike", "pike"]
+            >>> BayesClassifier(pmd.Gaussian()).fit(X, y).classes_.tolist()
+            ['carp', 'pike']
+        """
+        rows = _as_checked_frame(X)
         validate_data(self, rows, y, skip_check_array=True)
-        labels = column_or_1d(y, warn=True)
-        if pd.isna(labels).any():
-            raise ValueError("Input y contains NaN or None. Drop the rows that have no label.")
-        assert_all_finite(labels, input_name="y")
-        check_classification_targets(labels)
+        labels = _as_checked_labels(y)
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+
         declared = isinstance(y, pd.Series) and is_declared(y)
         target = pd.Categorical(labels) if declared else labels
-        seed: Any = self.random_state
+        seed: Any = self.random_state  # `fit` takes a RandomState too, though its signature names none
         fitted = fit(rows, target, self.model, weights=sample_weight, random_seed=seed, progressbar=False)
         if self.loss is not None:
-            fitted.decide(rows.iloc[:0], self.loss)  # so that a loss for other classes fails now
+            fitted.decide(rows.iloc[:0], self.loss)  # so that a loss for other classes fails at once
 
-        # Scorers compare with `y` as it is spelled, and take the classes to be sorted.
-        spelled = np.unique(labels)
-        found = positions(spelled, fitted.classes)
-        if (twice := pd.Index(found).duplicated(keep=False) & (found >= 0)).any():
-            raise ValueError(
-                f"The labels {listed(spelled[twice])} differ only in spaces, and scikit-learn would score "
-                "them as different classes. Strip them (`.str.strip()`)."
-            )
-        self.fit_, self.classes_ = fitted, spelled[found >= 0]
-        self._order, self._columns = found[found >= 0], rows.columns
+        self.classes_, self._class_positions = _classes_as_spelled(labels, fitted.classes)
+        self.fit_ = fitted
+        self._columns = rows.columns
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """P(class | row), with a column for each of `classes_`. The loss plays no part."""
-        rows = self._rows(X)
-        return self.fit_.predict_proba(rows).to_numpy().take(self._order, axis=1)
+    def predict_proba(self, X: Table) -> np.ndarray:
+        """The probability of each class in each row. The loss plays no part.
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The action of least risk for each row; with no loss, the most probable class."""
+        Args:
+            X: New rows, with the columns that `fit` was given.
+
+        Returns:
+            An array with a row for each row of `X` and a column for each of `classes_`.
+
+        Examples:
+            >>> from pmdecide.sklearn import BayesClassifier
+            >>> X = pd.DataFrame({"length": [20, 22, 25, 27, 40, 44, 47, 52]})
+            >>> y = ["carp", "carp", "carp", "carp", "pike", "pike", "pike", "pike"]
+            >>> classifier = BayesClassifier(pmd.Gaussian()).fit(X, y)
+            >>> classifier.predict_proba(pd.DataFrame({"length": [23, 50]})).round(1)
+            array([[1., 0.],
+                   [0., 1.]])
+        """
+        rows = self._read_new_rows(X)
+        probabilities = self.fit_.predict_proba(rows).to_numpy()
+        return probabilities.take(self._class_positions, axis=1)
+
+    def predict(self, X: Table) -> np.ndarray:
+        """The action of least risk for each row; with no loss, the most probable class.
+
+        Args:
+            X: New rows, with the columns that `fit` was given.
+
+        Returns:
+            An array with one of the loss's actions, or one of `classes_`, for each row.
+
+        Examples:
+            >>> from pmdecide.sklearn import BayesClassifier
+            >>> X = pd.DataFrame({"length": [20, 22, 25, 27, 40, 44, 47, 52]})
+            >>> y = ["carp", "carp", "carp", "carp", "pike", "pike", "pike", "pike"]
+            >>> new = pd.DataFrame({"length": [23, 50]})
+            >>> BayesClassifier(pmd.Gaussian()).fit(X, y).predict(new).tolist()
+            ['carp', 'pike']
+            >>> loss = {"keep": {"carp": 0, "pike": 5}, "release": {"carp": 1, "pike": 0}}
+            >>> BayesClassifier(pmd.Gaussian(), loss).fit(X, y).predict(new).tolist()
+            ['keep', 'release']
+        """
         if self.loss is None:
-            best = first_least(-self.predict_proba(X).T)
-            return self.classes_[best]
-        rows = self._rows(X)
+            probabilities = self.predict_proba(X)
+            most_probable = first_least(-probabilities.T)
+            return self.classes_[most_probable]
+        rows = self._read_new_rows(X)
         actions = self.fit_.decide(rows, self.loss).actions
-        return np.array(actions.replace({tidy(c): c for c in self.classes_.tolist() if tidy(c) != c}))
+        # An action that is a class gets back any spaces that `y` had around it.
+        spellings = {tidy(label): label for label in self.classes_.tolist() if tidy(label) != label}
+        return np.array(actions.replace(spellings))
 
-    def _rows(self, X: Any) -> pd.DataFrame:
+    def _read_new_rows(self, X: Table) -> pd.DataFrame:
+        """`X`, checked as scikit-learn does, under the column names that the fit knows."""
         check_is_fitted(self)
-        rows = _table(X)
+        rows = _as_checked_frame(X)
         validate_data(self, rows, reset=False, skip_check_array=True)
-        # Where only one side has names, scikit-learn has just warned that it goes by position.
-        return rows if set(rows.columns) == set(self._columns) else rows.set_axis(self._columns, axis=1)
+        if set(rows.columns) == set(self._columns):
+            return rows
+        # Only one side has names, and scikit-learn has just warned that it goes by position.
+        return rows.set_axis(self._columns, axis=1)
 
 
-def _table(X: Any) -> pd.DataFrame:
+def _as_checked_frame(X: Table) -> pd.DataFrame:
     """A DataFrame keeps its columns' types; anything else is first checked as scikit-learn's arrays are."""
     if not hasattr(X, "columns"):
         dtype = object if isinstance(X, list | tuple) else None  # NumPy turns numbers beside text into text
         X = check_array(X, dtype=dtype, ensure_all_finite="allow-nan", input_name="X")
     frame = as_frame(X)
-    for name in frame.columns[frame.dtypes == np.dtype(object)]:
+    object_columns = frame.columns[frame.dtypes == np.dtype(object)]
+    for name in object_columns:
         if not all(map(is_hashable, frame[name])):
             raise TypeError(
                 f"Column {quoted(name)} holds a list, a dict or the like, but each cell of the argument must "
                 "be a string, a number or missing. Drop the column."
             )
     return frame
+
+
+def _as_checked_labels(y: Column) -> np.ndarray:
+    """The labels `(n,)`, checked as scikit-learn's classifiers check theirs."""
+    labels = column_or_1d(y, warn=True)
+    if pd.isna(labels).any():
+        raise ValueError("Input y contains NaN or None. Drop the rows that have no label.")
+    assert_all_finite(labels, input_name="y")
+    check_classification_targets(labels)
+    return labels
+
+
+def _classes_as_spelled(labels: np.ndarray, classes: pd.Index) -> tuple[np.ndarray, Ints]:
+    """The distinct `labels` that are among a fit's `classes`, sorted; and the position of each there.
+
+    A fit strips the spaces around labels. But scorers compare with `y` as it is spelled, and take the
+    classes to be sorted.
+    """
+    spellings = np.unique(labels)
+    class_positions = positions(spellings, classes)
+    is_class = class_positions >= 0
+    shares_a_class = is_class & pd.Index(class_positions).duplicated(keep=False)
+    if shares_a_class.any():
+        raise ValueError(
+            f"The labels {listed(spellings[shares_a_class])} differ only in spaces, and scikit-learn would score "
+            "them as different classes. Strip them (`.str.strip()`)."
+        )
+    return spellings[is_class], class_positions[is_class]
