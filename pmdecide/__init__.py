@@ -9,7 +9,8 @@ from pmdecide._decisions.loss import Loss
 from pmdecide._messages import DataWarning
 from pmdecide._models.specs import Auto, ConjugatePrior, Gaussian, StudentT
 from pmdecide._public.check import Check
-from pmdecide._public.decisions import Decisions, decide
+from pmdecide._public.decide import decide
+from pmdecide._public.decisions import Decisions
 from pmdecide._public.fit import Fit, fit, load
 from pmdecide._public.known import Known, known
 from pmdecide._public.own_model import class_conditional, class_probabilities, coords, from_pymc, risk

@@ -4,52 +4,106 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmdecide._decisions.realised import Truth
-from pmdecide._math.arrays import Floats
+from pmdecide._decisions.constants import TINY
+from pmdecide._decisions.truth import Truth
+from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.risk import INTERVAL
 
-_BINS = 10
+# Tenths of probability, as reliability diagrams usually have.
+_N_BINS = 10
+
+# Jeffreys' prior for a proportion is Beta(½, ½).
+_JEFFREYS_COUNT = 0.5
+
+# Every whole percentage. The odds of a threshold of 100% would be infinite.
 _THRESHOLDS = np.arange(1, 100) / 100
 
 
 def calibration_table(probabilities: Floats, truth: Truth, classes: pd.Index) -> pd.DataFrame:
-    tables = [_calibration(own[truth.rows], k, truth) for k, own in enumerate(probabilities)]
+    """The table that `Evaluation.calibration` describes, from all rows' `probabilities` `(K, n)`."""
+    tables = [_calibration_of_class(probabilities[k][truth.rows], k, truth) for k in range(len(classes))]
     return pd.concat(tables, keys=classes.tolist(), names=["class", "bin"])
 
 
-def _calibration(probability: Floats, k: int, truth: Truth) -> pd.DataFrame:
-    bins = np.minimum((probability * _BINS).astype(np.intp), _BINS - 1)
-    cells = bins + _BINS * (truth.labels == k)
-    (misses, hits), (miss_mass, hit_mass) = (
-        np.bincount(cells, weights, 2 * _BINS).reshape(2, _BINS) for weights in (truth.counts, truth.weights)
-    )
-    mass = miss_mass + hit_mass
-    # Jeffreys' interval for the rows as they are, with its odds then moved to the population.
-    usual = (1 - truth.shares[k]) / max(misses.sum(), 1e-300)
-    miss_weight = np.divide(miss_mass, misses, out=np.full(_BINS, usual), where=misses > 0)
-    ends = special.betaincinv(hits + 0.5, misses + 0.5, [[(1 - INTERVAL) / 2], [(1 + INTERVAL) / 2]])
-    if truth.reweighted:
-        ends *= truth.class_weights[k] / (ends * truth.class_weights[k] + (1 - ends) * miss_weight + 1e-300)
-    filled = np.where(mass > 0, mass, np.nan)
-    columns = {
-        "rows": hits + misses,
-        "share": mass,
-        "predicted": np.bincount(bins, truth.weights * probability, _BINS) / filled,
-        "observed": hit_mass / filled,
-        "low": np.minimum(ends[0], hit_mass / filled),
-        "high": np.maximum(ends[1], hit_mass / filled),
-    }
-    return pd.DataFrame(columns, np.arange(_BINS) / _BINS)[mass > 0]
-
-
 def net_benefit_table(probabilities: Floats, masses: Floats, classes: pd.Index) -> pd.DataFrame:
-    """For two classes; `masses` `(2, n)` share the population out over classes and rows."""
-    tables, odds = [], _THRESHOLDS / (1 - _THRESHOLDS)
-    for k, probability in enumerate(probabilities):
-        passed = np.searchsorted(_THRESHOLDS, probability, side="right")
-        hits, misses = (
-            np.bincount(passed, masses[j], len(odds) + 1)[::-1].cumsum()[::-1] for j in (k, 1 - k)
-        )
-        columns = {"model": hits[1:] - odds * misses[1:], "all": hits[0] - odds * misses[0], "none": 0.0}
-        tables.append(pd.DataFrame(columns, _THRESHOLDS))
+    """The decision curves of Vickers and Elkin (2006), with each of two classes in turn as the positive one.
+
+    `probabilities` is `(2, n)`. `masses` `(2, n)` is the share of the population that each row stands
+    for in each class.
+    """
+    odds = _THRESHOLDS / (1 - _THRESHOLDS)
+    tables = []
+    for positive, probability in enumerate(probabilities):
+        negative = 1 - positive
+        n_reached = np.searchsorted(_THRESHOLDS, probability, side="right")
+        all_positives, true_positives = _mass_reaching_thresholds(n_reached, masses[positive])
+        all_negatives, false_positives = _mass_reaching_thresholds(n_reached, masses[negative])
+        columns = {
+            "model": true_positives - odds * false_positives,
+            "all": all_positives - odds * all_negatives,
+            "none": 0.0,
+        }
+        tables.append(pd.DataFrame(columns, index=_THRESHOLDS))
     return pd.concat(tables, keys=classes.tolist(), names=["class", "threshold"])
+
+
+def _calibration_of_class(probability: Floats, k: int, truth: Truth) -> pd.DataFrame:
+    """A row for each bin that holds any of the labelled rows, by their `probability` `(m,)` of class k.
+
+    Rows of that class are positives, and all others negatives. A bin's mass is its share of the population.
+    """
+    bins = np.minimum((probability * _N_BINS).astype(np.intp), _N_BINS - 1)
+    cells = bins + _N_BINS * (truth.labels == k)  # the negatives' bins, then the positives'
+    negatives, positives = _totals_by_cell(cells, truth.counts)
+    negative_mass, positive_mass = _totals_by_cell(cells, truth.weights)
+
+    ends = _jeffreys_interval(positives, negatives)
+    if truth.reweighted:
+        # What one negative row stands for in each bin; in a bin with none, what one does on average.
+        mean_weight = (1 - truth.shares[k]) / max(negatives.sum(), TINY)
+        negative_weight = np.full(_N_BINS, mean_weight)
+        np.divide(negative_mass, negatives, out=negative_weight, where=negatives > 0)
+        ends = _reweighted_proportion(ends, truth.class_weights[k], negative_weight)
+    low, high = ends
+
+    mass = negative_mass + positive_mass
+    mass_or_nan = np.where(mass > 0, mass, np.nan)
+    predicted_mass = np.bincount(bins, weights=truth.weights * probability, minlength=_N_BINS)
+    observed = positive_mass / mass_or_nan
+    columns = {
+        "rows": positives + negatives,
+        "share": mass,
+        "predicted": predicted_mass / mass_or_nan,
+        "observed": observed,
+        "low": np.minimum(low, observed),
+        "high": np.maximum(high, observed),
+    }
+    lower_edges = np.arange(_N_BINS) / _N_BINS
+    return pd.DataFrame(columns, index=lower_edges)[mass > 0]
+
+
+def _totals_by_cell(cells: Ints, weights: Floats) -> np.ndarray:
+    """The total `(2, bins)` of `weights` `(m,)` in each bin, for the negatives and for the positives."""
+    return np.bincount(cells, weights=weights, minlength=2 * _N_BINS).reshape(2, _N_BINS)
+
+
+def _jeffreys_interval(positives: Floats, negatives: Floats) -> Floats:
+    """The ends `(2, bins)` of Jeffreys' 89% interval for a proportion (Brown, Cai and DasGupta, 2001)."""
+    levels = np.array([(1 - INTERVAL) / 2, (1 + INTERVAL) / 2])
+    return special.betaincinv(positives + _JEFFREYS_COUNT, negatives + _JEFFREYS_COUNT, levels[:, None])
+
+
+def _reweighted_proportion(proportion: Floats, positive_weight: float, negative_weight: Floats) -> Floats:
+    """The proportion of positives, once each positive and each negative row has these weights."""
+    total_weight = proportion * positive_weight + (1 - proportion) * negative_weight
+    return proportion * (positive_weight / (total_weight + TINY))
+
+
+def _mass_reaching_thresholds(n_reached: Ints, masses: Floats) -> tuple[float, np.ndarray]:
+    """The total of `masses` `(n,)`, and the part of it at or above each threshold.
+
+    `n_reached` `(n,)` is the number of thresholds that each row's probability reaches.
+    """
+    reaching_exactly = np.bincount(n_reached, weights=masses, minlength=len(_THRESHOLDS) + 1)
+    reaching_at_least = reaching_exactly[::-1].cumsum()[::-1]
+    return reaching_at_least[0], reaching_at_least[1:]

@@ -1,27 +1,25 @@
-"""The table of costs."""
+"""`Loss`, the table of costs as users hold it."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable
 from copy import copy
 from html import escape
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.frames import tidy
-from pmdecide._data.labels import class_order
-from pmdecide._data.levels import positions
 from pmdecide._decisions.capacity import position_of
-from pmdecide._decisions.costs import ByRow, Costs
-from pmdecide._decisions.uncertain import Uncertain, is_uncertain, read_uncertain
+from pmdecide._decisions.costs import Costs
+from pmdecide._decisions.loss_table import CostsByAction, LossTable
 from pmdecide._math.arrays import Floats
 from pmdecide._math.dominance import best_ranges, never_best
-from pmdecide._math.risk import Cell
-from pmdecide._messages import listed, quoted
+from pmdecide._messages import listed
+from pmdecide._types import Label
+
+type LossLike = Loss | CostsByAction | pd.DataFrame
+"""A loss as users give it: a `Loss`, or anything that `Loss` takes."""
 
 _TITLE = "the cost of each action, by true class"
-_ACTION_AXES = {"action", "actions", "decision", "predicted", "prediction"}
-_CLASS_AXES = {"class", "classes", "truth", "true", "true class", "true_class", "actual", "state"}
 
 
 class Loss:
@@ -34,164 +32,195 @@ class Loss:
             or is uncertain, as a PyMC distribution or an array of draws.
         actions: Which axis of a DataFrame holds the actions, `"rows"` or `"columns"`. It is needed
             only when both axes have the same labels and neither is named `"action"` or `"class"`.
+
+    Examples:
+        >>> pmd.Loss({"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}})
+        Loss: the cost of each action, by true class
+        class  well ill
+        action
+        wait      0   9
+        treat     1   0
+        Best by P(ill): wait from 0 to 0.1, treat from 0.1 to 1
     """
 
     def __init__(
-        self,
-        costs: Mapping[Any, Mapping[Any, Any]] | pd.DataFrame,
-        *,
-        actions: Literal["rows", "columns"] | None = None,
+        self, costs: CostsByAction | pd.DataFrame, *, actions: Literal["rows", "columns"] | None = None
     ) -> None:
-        if actions not in (None, "rows", "columns"):
-            raise ValueError(f"`actions` must be 'rows' or 'columns', not {quoted(actions)}.")
-        if isinstance(costs, pd.DataFrame):
-            actions = actions or _named_axis(costs)
-            table = costs.T if actions == "columns" else costs
-        elif isinstance(costs, Mapping):
-            actions, table = "rows", _from_mapping(costs)
-        else:
-            raise TypeError(
-                "A loss needs labels: in a bare array nothing says whether rows are actions or true "
-                "classes, and libraries disagree. Pass {action: {class: cost}}, or a labelled DataFrame."
-            )
-        self._table, self._special = _checked(table.rename(index=tidy, columns=tidy))
-        self._oriented = actions is not None
-        if not self._oriented and _names_all(self._table.index, self._table.columns):
-            raise ValueError(
-                f"Both axes of the loss have the labels {listed(table.index)}, so it is unclear which holds "
-                "the actions and which the true classes. Say so with `Loss(table, actions='rows')` or "
-                "`actions='columns'`."
-            )
+        self._costs = LossTable.read(costs, actions)
 
     @classmethod
     def from_utilities(
-        cls,
-        utilities: Mapping[Any, Mapping[Any, Any]] | pd.DataFrame,
-        *,
-        actions: Literal["rows", "columns"] | None = None,
+        cls, utilities: CostsByAction | pd.DataFrame, *, actions: Literal["rows", "columns"] | None = None
     ) -> Self:
-        """From what each action gains. Costs and risks are then minus the utilities."""
+        """Make a loss from what each action gains.
+
+        Args:
+            utilities: The gain of each action under each class, in any form that `Loss` takes.
+            actions: Which axis of a DataFrame holds the actions, as for `Loss`.
+
+        Returns:
+            A loss whose costs, and so whose risks, are minus the utilities.
+
+        Examples:
+            >>> gains = {"lend": {"repays": 2, "defaults": -10}, "refuse": {"repays": 0, "defaults": 0}}
+            >>> pmd.Loss.from_utilities(gains).table.loc["lend"].to_dict()
+            {'repays': -2.0, 'defaults': 10.0}
+        """
         loss = cls(utilities, actions=actions)
-        loss._table, loss._special = 0.0 - loss._table, {cell: -cost for cell, cost in loss._special.items()}
-        return loss
+        return loss._with_costs(-loss._costs)
 
     @classmethod
-    def zero_one(cls, classes: Iterable[Hashable]) -> Self:
-        """Every wrong label costs 1: minimum risk is then minimum error."""
+    def zero_one(cls, classes: Iterable[Label]) -> Self:
+        """Make the loss under which every wrong label costs 1. Minimum risk is then minimum error.
+
+        Args:
+            classes: The labels of the classes, which are also the actions.
+
+        Returns:
+            A loss of 0 where the action is the true class, and of 1 elsewhere.
+
+        Examples:
+            >>> pmd.Loss.zero_one(["cat", "dog"]).table
+            class   cat  dog
+            action
+            cat     0.0  1.0
+            dog     1.0  0.0
+        """
         labels = pd.Index(classes if isinstance(classes, pd.Index) else list(classes), tupleize_cols=False)
-        return cls(pd.DataFrame(1 - np.eye(len(labels)), labels, labels), actions="rows")
+        errors = 1 - np.eye(len(labels))
+        return cls(pd.DataFrame(errors, index=labels, columns=labels), actions="rows")
 
     @classmethod
-    def reject(cls, classes: Iterable[Hashable], cost: float) -> Self:
-        """0/1 loss with one more action, `"reject"`, which costs `cost` whatever the class."""
-        table = cls.zero_one(classes).table
-        if "reject" in table.index.tolist():
+    def reject(cls, classes: Iterable[Label], cost: float) -> Self:
+        """Make the 0/1 loss with one more action, `"reject"`, which declines to name a class (Chow, 1970).
+
+        Args:
+            classes: The labels of the classes. None of them may be `"reject"`.
+            cost: What rejecting a row costs, whatever its class.
+
+        Returns:
+            A loss that rejects each row whose likeliest class has a probability below 1 − `cost`.
+
+        Examples:
+            >>> loss = pmd.Loss.reject(["cat", "dog"], cost=0.2)
+            >>> p = pd.DataFrame({"cat": [0.9, 0.6], "dog": [0.1, 0.4]})
+            >>> pmd.decide(p, loss).actions.tolist()
+            ['cat', 'reject']
+        """
+        errors = cls.zero_one(classes).table
+        if "reject" in errors.index.tolist():
             raise ValueError(
                 "A class is already called 'reject'. Write the loss out, with another name for it."
             )
-        labels = pd.Index([*table.index, "reject"], dtype=object, tupleize_cols=False).infer_objects()
-        return cls(
-            pd.DataFrame([*table.to_numpy(), [cost] * table.shape[1]], labels, table.columns), actions="rows"
-        )
+        actions = pd.Index([*errors.index, "reject"], dtype=object, tupleize_cols=False).infer_objects()
+        reject_costs = [cost] * len(errors.columns)
+        table = pd.DataFrame([*errors.to_numpy(), reject_costs], index=actions, columns=errors.columns)
+        return cls(table, actions="rows")
 
     @property
     def table(self) -> pd.DataFrame:
-        """The costs, a row per action and a column per true class: means if uncertain, NaN if by row."""
-        return self._table.rename_axis(index="action", columns="class")
+        """The costs, with a row per action and a column per true class.
 
-    def thresholds(self, of: Hashable | None = None) -> pd.DataFrame:
-        """For two classes, the range of probability, `low` to `high`, in which each action is best.
+        An uncertain cost shows as its mean, and one that varies by row as NaN.
+
+        Examples:
+            >>> pmd.Loss({"wait": {"well": 0, "ill": [6, 12]}, "treat": {"well": "price", "ill": 0}}).table
+            class   well  ill
+            action
+            wait     0.0  9.0
+            treat    NaN  0.0
+        """
+        return self._costs.numbers.rename_axis(index="action", columns="class")
+
+    def thresholds(self, of: Label | None = None) -> pd.DataFrame:
+        """For two classes, find the range of probability in which each action is best.
+
+        These are the decision thresholds of Pauker and Kassirer (1980).
 
         Args:
-            of: The class whose probability is meant; by default the one listed last. The columns'
-                name says which. An action that is never best has NaN.
-        """
-        table = (self if of is None else self._facing(pd.Index([of])))._plain("Thresholds")
-        if table.shape[1] != 2:
-            raise ValueError(f"Thresholds need two classes, and this loss has {listed(table.columns)}.")
-        k = 1 if of is None else position_of(of, table.columns, "class")
-        low, high = best_ranges(table.to_numpy()[:, [1 - k, k]])
-        ranges = pd.DataFrame({"low": low, "high": high}, table.index)
-        return ranges.sort_values("low", kind="stable").rename_axis(columns=f"P({table.columns[k]})")
+            of: The class whose probability is meant; by default the one listed last.
 
-    def never_best(self) -> list[Any]:
-        """The actions that at most tie, whatever the class probabilities."""
-        table = self._plain("Finding the actions that are never best")
+        Returns:
+            A row per action, from the lowest range to the highest, with its ends `low` and `high`. The
+                columns' name says whose probability they are. An action that is never best has NaN.
+
+        Examples:
+            >>> loss = pmd.Loss({"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}})
+            >>> loss.thresholds("ill")
+            P(ill)  low  high
+            action
+            wait    0.0   0.1
+            treat   0.1   1.0
+        """
+        loss = self if of is None else self._oriented_by(pd.Index([of]))
+        loss._costs.check_same_for_all_rows("Thresholds")
+        table = loss.table
+        if len(table.columns) != 2:
+            raise ValueError(f"Thresholds need two classes, and this loss has {listed(table.columns)}.")
+        positive = 1 if of is None else position_of(of, table.columns, "class")
+        negative = 1 - positive
+        low, high = best_ranges(table.to_numpy()[:, [negative, positive]])
+        ranges = pd.DataFrame({"low": low, "high": high}, index=table.index)
+        return ranges.sort_values("low", kind="stable").rename_axis(columns=f"P({table.columns[positive]})")
+
+    def never_best(self) -> list[Label]:
+        """Find the actions that at most tie, whatever the class probabilities.
+
+        Returns:
+            Their labels, in the order of the table.
+
+        Examples:
+            >>> pmd.Loss.reject(["cat", "dog"], cost=0.6).never_best()
+            ['reject']
+        """
+        self._costs.check_same_for_all_rows("Finding the actions that are never best")
+        table = self.table
         return table.index[never_best(table.to_numpy())].tolist()
 
-    @property
-    def _varies(self) -> bool:
-        return any(isinstance(cost, ByRow) for cost in self._special.values())
-
-    def _plain(self, purpose: str) -> pd.DataFrame:
-        if not self._oriented:
-            raise ValueError(
-                f"{purpose}: say which axis holds the actions, as in `Loss(table, actions='rows')`."
-            )
-        if self._varies:
-            raise ValueError(
-                f"{purpose}: the costs vary by row. Give a loss with one row's, or typical, costs."
-            )
-        return self.table
-
-    def _facing(self, classes: pd.Index) -> Self:
-        """The same loss, with the classes known to be its columns."""
+    def _with_costs(self, costs: LossTable) -> Self:
+        """A copy of this loss that holds other costs."""
         loss = copy(self)
-        if not self._oriented and _overlap(self._table.index, classes) > _overlap(
-            self._table.columns, classes
-        ):
-            loss._table, loss._special = (
-                self._table.T,
-                {(j, i): cost for (i, j), cost in self._special.items()},
-            )
-        loss._oriented = True
+        loss._costs = costs
         return loss
+
+    def _oriented_by(self, classes: pd.Index) -> Self:
+        """The same loss, with the classes known to be its columns."""
+        return self._with_costs(self._costs.oriented_by(classes))
 
     def _for(self, classes: pd.Index) -> tuple[pd.Index, Floats]:
         """The actions, and costs `(A, K)` that hold for every row, in the order of `classes`."""
-        loss = self._facing(classes)
-        loss._plain("This needs one table of costs")
-        actions, costs = loss._for_rows(classes, pd.RangeIndex(0), None)
+        table = self._costs.oriented_by(classes)
+        table.check_same_for_all_rows("This needs one table of costs")
+        actions, costs = table.for_rows(classes, index=pd.RangeIndex(0), frame=None)
         return actions, costs.fixed
 
     def _for_rows(
         self, classes: pd.Index, index: pd.Index, frame: pd.DataFrame | None
     ) -> tuple[pd.Index, Costs]:
-        """The actions and their costs, once the loss is `_facing` the classes."""
-        table = self._table
-        hint = " (its keys must be {action: {class: cost}})" * _names_all(table.index, classes)
-        order = class_order(table.columns.tolist(), classes, f"The loss{hint}")
-        by_row: dict[Cell, Floats] = {}
-        deviations: dict[Cell, Floats] = {}
-        for (action, column), cost in self._special.items():
-            cell, what = (action, order.tolist().index(column)), _cost_of(table, action, column)
-            if isinstance(cost, ByRow):
-                by_row[cell] = cost.values(index, frame, what)
-            elif cost.bare and len(cost.draws) == len(index) > 1:
-                raise ValueError(
-                    f"{what} has as many values as there are rows, so it could be a cost per row or draws. "
-                    "Pass a Series for the first, or `xr.DataArray(values, dims='draw')` for the second."
-                )
-            else:
-                deviations[cell] = cost.draws - cost.draws.mean()
-        return table.index.rename(None), Costs(np.nan_to_num(table.to_numpy()[:, order]), by_row, deviations)
+        """The actions, and their costs for the rows of `index`. `frame` holds the columns that costs name."""
+        return self._costs.oriented_by(classes).for_rows(classes, index, frame)
 
     def _shown(self) -> pd.DataFrame:
-        shown = (self.table if self._oriented else self._table).map("{:g}".format)
-        for cell, cost in self._special.items():
+        """The table as text, with a description of each cost that is more than a number."""
+        numbers = self.table if self._costs.oriented else self._costs.numbers
+        shown = numbers.map("{:g}".format)
+        for cell, cost in self._costs.varying.items():
             shown.iloc[cell] = str(cost)
         return shown
 
     def _remarks(self) -> list[str]:
-        if not self._oriented or self._varies:
+        """The lines under the printed table: where each action is best, and which never are."""
+        if not self._costs.oriented or self._costs.varies_by_row:
             return []
         remarks = []
-        if self._table.shape[1] == 2:
+        if len(self._costs.numbers.columns) == 2:
             ranges = self.thresholds().dropna()
             parts = [f"{action} from {low:.3g} to {high:.3g}" for action, low, high in ranges.itertuples()]
             remarks.append(f"Best by {ranges.columns.name}: {', '.join(parts)}")
-        never = self.never_best()
-        return remarks + [f"Never best: {listed(never)}"] * bool(never)
+        dominated = self.never_best()
+        if dominated:
+            remarks.append(f"Never best: {listed(dominated)}")
+        return remarks
 
     def __repr__(self) -> str:
         return "\n".join([f"Loss: {_TITLE}", self._shown().to_string(), *self._remarks()])
@@ -199,88 +228,12 @@ class Loss:
     def _repr_html_(self) -> str:
         remarks = "".join(f"<p>{escape(remark)}</p>" for remark in self._remarks())
         body = f"<p><b>Loss</b>: {_TITLE}</p>{self._shown().to_html()}{remarks}"
+        # These CSS classes keep a notebook from reading dollar signs in labels as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
-def as_loss(loss: Any, classes: pd.Index) -> Loss:
+def as_loss(loss: LossLike | None, classes: pd.Index) -> Loss:
+    """The user's loss as a `Loss`. None means minimum error among `classes`."""
     if loss is None:
         return Loss.zero_one(classes)
     return loss if isinstance(loss, Loss) else Loss(loss)
-
-
-def _overlap(labels: pd.Index, classes: pd.Index) -> float:
-    """How nearly `labels` are the classes: 1 if they are, less for each label too many or too few."""
-    shared = np.count_nonzero(positions(labels, classes) >= 0)
-    return shared / (len(labels) + len(classes) - shared)
-
-
-def _names_all(labels: pd.Index, classes: pd.Index) -> bool:
-    return bool(_overlap(labels, classes) == 1)
-
-
-def _named_axis(table: pd.DataFrame) -> Literal["rows", "columns"] | None:
-    rows, columns = (str(axis.name).strip().casefold() for axis in table.axes)
-    down, across = (
-        rows in _ACTION_AXES or columns in _CLASS_AXES,
-        columns in _ACTION_AXES or rows in _CLASS_AXES,
-    )
-    return None if down == across else "rows" if down else "columns"
-
-
-def _from_mapping(costs: Mapping[Any, Any]) -> pd.DataFrame:
-    for action, row in costs.items():
-        if not isinstance(row, Mapping | pd.Series):
-            raise TypeError(
-                f"The costs of {quoted(action)} must be keyed by class: {{action: {{class: cost}}}}."
-            )
-    rows = [{tidy(label): cost for label, cost in row.items()} for row in costs.values()]
-    classes = list(dict.fromkeys(label for row in rows for label in row))
-    for action, row in zip(costs, rows, strict=True):
-        if absent := [label for label in classes if label not in row]:
-            raise ValueError(
-                f"The action {quoted(action)} lacks a cost for the class {listed(absent)}. Add one."
-            )
-    labels = [pd.Index(list(axis), tupleize_cols=False) for axis in (costs, classes)]
-    cells = np.fromiter((row[label] for row in rows for label in classes), object)
-    return pd.DataFrame(cells.reshape(len(rows), len(classes)), *labels, dtype=object)
-
-
-def _cost_of(table: pd.DataFrame, row: int, column: int) -> str:
-    return f"The cost of {quoted(table.index[row])} for {quoted(table.columns[column])}"
-
-
-def _checked(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[Cell, ByRow | Uncertain]]:
-    """The costs as numbers, and the cells that are more than a number."""
-    if table.empty:
-        raise ValueError("The loss is empty. Give at least one action, with a cost for each class.")
-    for axis in table.axes:
-        if not axis.is_unique:
-            raise ValueError(f"The loss names {listed(axis[axis.duplicated()])} twice. Keep one of each.")
-    numbers = np.full(table.shape, np.nan)
-    special: dict[Cell, ByRow | Uncertain] = {}
-    unsure = {}
-    for (row, column), cost in np.ndenumerate(table.to_numpy()):
-        if isinstance(cost, pd.Series):
-            special[row, column] = ByRow(cost.copy())
-        elif is_uncertain(cost):
-            unsure[row, column] = cost
-        elif np.isfinite(number := _number(cost)):
-            numbers[row, column] = number
-        elif isinstance(cost, str):
-            special[row, column] = ByRow(cost)
-        else:
-            raise ValueError(
-                f"{_cost_of(table, row, column)} is {quoted(cost)}. Give a finite number (a large one rules an "
-                "action out), a Series, a column's name, a PyMC distribution or draws."
-            )
-    drawn = read_uncertain({_cost_of(table, *cell): cost for cell, cost in unsure.items()})
-    for cell, cost in zip(unsure, drawn, strict=True):
-        special[cell], numbers[cell] = cost, cost.mean
-    return pd.DataFrame(numbers, table.index, table.columns), special
-
-
-def _number(cost: Any) -> float:
-    try:
-        return float(cost)
-    except (TypeError, ValueError):
-        return np.nan

@@ -1,53 +1,109 @@
-"""The prevalence that decisions assume: stated, uncertain or estimated; and rows that contradict it."""
+"""The prevalence that decisions assume: as in training, stated, uncertain or estimated."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
 from pmdecide._data.labels import by_class, read_prevalence
 from pmdecide._data.levels import positions
-from pmdecide._decisions.predictions import Predictions
-from pmdecide._decisions.uncertain import DRAWS, is_uncertain, paired, read_uncertain
+from pmdecide._decisions.constants import (
+    DRAW_BLOCK_CELLS,
+    LEAST_DRAW_BLOCK_ROWS,
+    MOST_SUM_ERROR,
+    ROUNDING,
+    SEED,
+)
+from pmdecide._decisions.predictions import Predictions, count_draws
+from pmdecide._decisions.uncertain import DRAW_DIMS, DRAWS, is_uncertain, paired, read_uncertain
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
 from pmdecide._math.blocks import rows_per_block, slices
-from pmdecide._math.mixing import fitted_shares, reweighted, share_draws
+from pmdecide._math.mixing import fitted_shares, share_draws
 from pmdecide._messages import listed, quoted
+from pmdecide._types import ByLabel, Label, StatedPrevalence
 
-_FALSE_ALARMS, _LEAST_ROWS, _LEAST_SHIFT = 1e-4, 20, 0.02
-_MOST_CREDITED_ROWS = 2000
+# Added to each class's count: the flat Dirichlet prior, which leaves no class impossible.
+_PRIOR_COUNT = 1
+
+# A sample of rows holds about this many probabilities in each draw, which bounds the work of drawing.
+_SAMPLE_CELLS = 20_000
+
+# With fewer rows than this, the sample's own noise would hide how a mean moves with the parameters.
+_LEAST_SAMPLE_ROWS = 200
+
+# More rows than this hardly change the width of an interval.
+_MOST_SAMPLE_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class TargetPrevalence:
-    """`shares` `(K,)` is None for the trained prevalence; `draws` `(K, C)` is None unless it is uncertain."""
+    """P(class) in the population that is decided on.
+
+    Attributes:
+        source: Where it comes from, in words that follow "as".
+        shares: The prevalence `(K,)`, or its mean. None stands for the one that the model was trained with.
+        draws: Draws `(K, S)` of it; None unless it is uncertain.
+    """
 
     source: Literal["in training", "stated", "estimated from these rows"] = "in training"
     shares: Floats | None = None
     draws: Floats | None = None
 
     @classmethod
-    def read(cls, predictions: Predictions, prevalence: Any, counts: Any = None) -> Self:
-        classes = predictions.classes
+    def read(
+        cls,
+        predictions: Predictions,
+        prevalence: StatedPrevalence | None,
+        counts: ByLabel[float] | None = None,
+    ) -> Self:
+        """Read the user's `prevalence` and `prevalence_counts`, of which at most one may be given."""
         if counts is not None:
             if prevalence is not None:
                 raise ValueError("Give `prevalence` or `prevalence_counts`, not both.")
-            alpha = 1 + _read_counts(counts, classes)
-            return cls("stated", alpha / alpha.sum(), dirichlet_draws(alpha, DRAWS, np.random.default_rng(0)))
+            return cls._from_counts(counts, predictions.classes)
         if prevalence is None:
             return cls()
         if isinstance(prevalence, str):
             if prevalence != "estimate":
                 raise ValueError(f"prevalence is {quoted(prevalence)}. Give shares by class, or 'estimate'.")
             return cls.estimated(predictions)
-        prevalence = _keyed(prevalence)
-        if isinstance(prevalence, Mapping) and any(map(is_uncertain, prevalence.values())):
-            return cls("stated", *_read_draws(prevalence, classes))
+        return cls._from_shares(_keyed_by_class(prevalence), predictions.classes)
+
+    @classmethod
+    def estimated(cls, predictions: Predictions) -> Self:
+        """Infer the prevalence from the unlabelled rows themselves.
+
+        The rows are a mixture of the classes, whose weights are the unknown. The likelihood is that of
+        Saerens, Latinne and Decaestecker (2002). The draws also carry the uncertainty of the model.
+        """
+        n_classes = len(predictions.classes)
+        # Under equal shares, each row's probabilities are proportional to its likelihoods.
+        equal_shares = np.full(n_classes, 1 / n_classes)
+        shares, log_covariance = fitted_shares(predictions.probabilities(equal_shares))
+        if count_draws(predictions) > 1 and len(predictions.index):
+            # Other parameters would give other expected counts, and the estimate would follow them.
+            count_covariance = _covariance_of_expected_counts(predictions, shares)
+            log_covariance = log_covariance + log_covariance @ count_covariance @ log_covariance
+        draws = share_draws(shares, log_covariance, DRAWS, np.random.default_rng(SEED))
+        return cls("estimated from these rows", shares, draws)
+
+    @classmethod
+    def _from_counts(cls, counts: ByLabel[float], classes: pd.Index) -> Self:
+        """The Dirichlet posterior, given how many of each class a sample held."""
+        concentration = _PRIOR_COUNT + _read_counts(counts, classes)
+        draws = dirichlet_draws(concentration, DRAWS, np.random.default_rng(SEED))
+        return cls("stated", concentration / concentration.sum(), draws)
+
+    @classmethod
+    def _from_shares(cls, prevalence: StatedPrevalence, classes: pd.Index) -> Self:
+        """Shares by class, each of which is a number, draws or a PyMC distribution."""
+        if isinstance(prevalence, Mapping) and any(is_uncertain(share) for share in prevalence.values()):
+            shares, draws = _read_uncertain_shares(prevalence, classes)
+            return cls("stated", shares, draws)
         try:
             return cls("stated", read_prevalence(prevalence, classes))
         except ValueError as error:
@@ -55,128 +111,92 @@ class TargetPrevalence:
                 error.add_note("Counts may be given as they are, in `prevalence_counts=`.")
             raise
 
-    @classmethod
-    def estimated(cls, predictions: Predictions) -> Self:
-        n_classes, n = len(predictions.classes), len(predictions.index)
-        shares, covariance = fitted_shares(predictions.probabilities(np.full(n_classes, 1 / n_classes)))
-        size = predictions.shape[0] * predictions.shape[1]
-        if size > 1 and n:
-            # Other parameters would give other expected counts, and the estimate would follow them.
-            rows = some_rows(n, n_classes)
-            counts = sum(
-                predictions.probability_draws(rows[part], shares, joint=True).sum(axis=1, dtype=float)
-                for part in slices(len(rows), rows_per_block(n_classes * size, 2**21, least=4))
-            )
-            covariance = covariance + covariance @ np.cov(counts * (n / len(rows))) @ covariance
-        draws = share_draws(shares, covariance, DRAWS, np.random.default_rng(0))
-        return cls("estimated from these rows", shares, draws)
+
+def some_rows(n_rows: int, n_classes: int) -> Ints:
+    """The positions of all rows, or of enough at random to show how a mean moves with the parameters."""
+    sample_size = max(_SAMPLE_CELLS // n_classes, _LEAST_SAMPLE_ROWS)
+    sample_size = min(sample_size, _MOST_SAMPLE_ROWS)
+    if n_rows <= sample_size:
+        return np.arange(n_rows)
+    rng = np.random.default_rng(SEED)
+    return np.sort(rng.choice(n_rows, sample_size, replace=False))
 
 
-def some_rows(n: int, n_classes: int) -> Ints:
-    """All rows, or enough at random to show how a mean over them moves with the parameters."""
-    most = min(max(20_000 // n_classes, 200), 2000)
-    return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+def _covariance_of_expected_counts(predictions: Predictions, shares: Floats) -> Floats:
+    """How the expected number of rows in each class varies over the model's draws, `(K, K)`."""
+    n_classes = len(predictions.classes)
+    n_rows = len(predictions.index)
+    n_draws = count_draws(predictions)
+    sample = some_rows(n_rows, n_classes)
+    block_size = rows_per_block(n_classes * n_draws, DRAW_BLOCK_CELLS, least=LEAST_DRAW_BLOCK_ROWS)
+    counts = np.zeros((n_classes, n_draws))
+    for block in slices(len(sample), block_size):
+        counts += predictions.probability_draws(sample[block], shares, joint=True).sum(axis=1, dtype=float)
+    return np.cov(counts * (n_rows / len(sample)))
 
 
-def _read_counts(counts: Any, classes: pd.Index) -> Floats:
+def _read_counts(counts: ByLabel[float], classes: pd.Index) -> Floats:
+    """The user's `prevalence_counts` `(K,)`, in the order of `classes`."""
     entries = by_class(counts, classes, "prevalence_counts")
     numbers = pd.to_numeric(pd.Series(entries, dtype=object), errors="coerce").to_numpy(float)
-    for k in np.flatnonzero(~(np.isfinite(numbers) & (numbers >= 0)))[:1]:
-        raise ValueError(f"The count of {quoted(classes[k])} is {quoted(entries[k])}. Give zero or more.")
-    if 0 < numbers.sum() < 1.02 and numbers.max() < 1:
+    for label, entry, number in zip(classes, entries, numbers, strict=True):
+        if not np.isfinite(number) or number < 0:
+            raise ValueError(f"The count of {quoted(label)} is {quoted(entry)}. Give zero or more.")
+    look_like_shares = 0 < numbers.sum() < 1 + MOST_SUM_ERROR and numbers.max() < 1
+    if look_like_shares:
         raise ValueError("prevalence_counts holds shares. Give the counts, or pass them as `prevalence=`.")
     return numbers
 
 
-def _keyed(prevalence: Any) -> Any:
-    """A table of draws as a mapping by class."""
+def _keyed_by_class(prevalence: StatedPrevalence) -> StatedPrevalence:
+    """A DataFrame or a DataArray as a mapping by class, and Series of draws as arrays. All else is kept."""
     if isinstance(prevalence, pd.DataFrame | Mapping):
         return {
-            label: own.to_numpy() if isinstance(own, pd.Series) else own for label, own in prevalence.items()
+            label: share.to_numpy() if isinstance(share, pd.Series) else share
+            for label, share in prevalence.items()
         }
-    if isinstance(prevalence, xr.DataArray):
-        for dim in {*prevalence.dims} & {*prevalence.indexes} - {"chain", "draw", "sample"}:
-            parts = zip(prevalence.indexes[dim], prevalence.transpose(dim, ...), strict=True)
-            return {label: part if part.ndim else part.item() for label, part in parts}
-    return prevalence
+    if not isinstance(prevalence, xr.DataArray):
+        return prevalence
+    labelled_dims = [dim for dim in prevalence.dims if dim in prevalence.indexes and dim not in DRAW_DIMS]
+    if not labelled_dims:
+        return prevalence
+    class_dim = labelled_dims[0]
+    labels = prevalence.indexes[class_dim]
+    shares = [share if share.ndim else share.item() for share in prevalence.transpose(class_dim, ...)]
+    return dict(zip(labels, shares, strict=True))
 
 
-def _read_draws(prevalence: Mapping[Any, Any], classes: pd.Index) -> tuple[Floats, Floats]:
-    """Mean and draws. One class may be left out, and takes what remains."""
-    found = read_uncertain(
-        {f"The prevalence of {quoted(label)}": entry for label, entry in prevalence.items()}
-    )
-    size = max(len(entry.draws) for entry in found)
-    # Each class's mean goes first, so that it is checked and completed along with its draws.
-    given = {
-        label: np.append(e.mean, paired(e.draws, size)) for label, e in zip(prevalence, found, strict=True)
-    }
+def _read_uncertain_shares(prevalence: Mapping[Label, object], classes: pd.Index) -> tuple[Floats, Floats]:
+    """The mean `(K,)` and the draws `(K, S)`. One class may be left out, and takes what remains."""
+    by_name = {f"The prevalence of {quoted(label)}": share for label, share in prevalence.items()}
+    entries = read_uncertain(by_name)
+    n_draws = max(len(entry.draws) for entry in entries)
+
+    # Each class's mean goes before its draws, so that it is completed and checked along with them.
+    given = {}
+    for label, entry in zip(prevalence, entries, strict=True):
+        given[label] = np.append(entry.mean, paired(entry.draws, n_draws))
     absent = np.setdiff1d(np.arange(len(classes)), positions(given, classes))
     if len(absent) == 1:
         given[classes[absent[0]]] = 1 - np.sum(list(given.values()), axis=0)
+
     shares = np.array(by_class(given, classes, "prevalence"))
-    if (negative := shares.min(axis=1) < -1e-9).any():
+    _check_draws_are_shares(shares, classes)
+    shares = shares.clip(0)
+    shares /= shares.sum(axis=0)
+    return shares[:, 0], shares[:, 1:]
+
+
+def _check_draws_are_shares(draws: Floats, classes: pd.Index) -> None:
+    """Refuse `draws` `(K, S)` that are negative, or that do not sum to one."""
+    is_negative = draws.min(axis=1) < -ROUNDING
+    if is_negative.any():
         raise ValueError(
-            f"The prevalence of {listed(classes[negative])} is negative in some draws. Give shares from 0 to 1."
+            f"The prevalence of {listed(classes[is_negative])} is negative in some draws. Give shares from 0 "
+            "to 1."
         )
-    if np.abs(shares.sum(axis=0) - 1).max() > 0.02:
+    if np.abs(draws.sum(axis=0) - 1).max() > MOST_SUM_ERROR:
         raise ValueError(
             f"The prevalence of {listed(classes)} does not sum to 1 in every draw. Leave one class out, and it "
             "takes what remains."
         )
-    shares = shares.clip(0) / shares.clip(0).sum(axis=0)
-    return shares[:, 0], shares[:, 1:]
-
-
-class Mix(NamedTuple):
-    """Rows' mean class probabilities; their variance as a share of the most possible; the number of rows."""
-
-    mean: Floats
-    dispersion: Floats | float
-    size: float
-
-    @classmethod
-    def of(cls, probabilities: Floats, weights: Floats | None = None) -> "Mix":
-        weights = np.ones(probabilities.shape[1]) if weights is None else weights
-        mean = probabilities @ weights / weights.sum()
-        squares = np.einsum("kn,kn,n->k", probabilities, probabilities, weights) / weights.sum()
-        dispersion = (squares - mean**2) / np.maximum(mean * (1 - mean), 1e-12)
-        return cls(mean, dispersion, float(weights.sum() ** 2 / (weights @ weights)))
-
-    def differs(self, other: "Mix") -> Any:
-        """For each class, by a quasi-binomial likelihood ratio test, and by enough to matter."""
-        size = min(self.size, _MOST_CREDITED_ROWS)
-        pooled = (size * self.mean + other.size * other.mean) / (size + other.size)
-        deviance = sum(
-            2 * n * (special.rel_entr(mean, pooled) + special.rel_entr(1 - mean, 1 - pooled))
-            for n, mean in ((size, self.mean), (other.size, other.mean))
-        )
-        limit = special.chdtri(1, _FALSE_ALARMS / len(pooled)) * np.maximum(self.dispersion, other.dispersion)
-        return (deviance > limit) & (np.abs(self.mean - other.mean) >= _LEAST_SHIFT)
-
-
-def contradiction(
-    probabilities: Floats, trained: Floats, classes: pd.Index, usual: Callable[[], Mix | None] | None = None
-) -> str | None:
-    """What to say if rows with these `probabilities` clearly do not have the `trained` prevalence.
-
-    A wrong model's probabilities miss the prevalence on any rows, so the rows must also differ from
-    `usual()`, the mix that it sees in its own training rows. That is asked for only in case of doubt.
-    """
-    n = probabilities.shape[1]
-    if n < _LEAST_ROWS or np.abs(probabilities.mean(axis=1) - trained).max() < _LEAST_SHIFT:
-        return None
-    batch = Mix.of(probabilities)
-    suspect = batch.differs(Mix(trained, 0.0, 1e9))
-    if not suspect.any():
-        return None
-    reference = Mix(trained, 1.0, min(n, _MOST_CREDITED_ROWS / 2)) if usual is None else usual()
-    if reference is None or not (suspect := suspect & batch.differs(reference)).any():
-        return None
-    shares = fitted_shares(reweighted(probabilities[:, some_rows(n, len(classes))], 1 / trained[:, None]))[0]
-    k = np.flatnonzero(suspect)[np.abs(np.log(shares / trained))[suspect].argmax()]
-    return (
-        f"These rows contradict the training prevalence: about {shares[k]:.0%} of them look like "
-        f"{quoted(classes[k])}, against {trained[k]:.0%} in training. State their prevalence with "
-        "`prevalence={class: share}`, or pass `prevalence='estimate'`."
-    )

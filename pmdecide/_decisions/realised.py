@@ -1,161 +1,246 @@
 """What policies cost on rows whose classes are known."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.frames import is_name, per_row
-from pmdecide._data.labels import encode_labels
-from pmdecide._decisions.costs import column_of
-from pmdecide._decisions.policies import Tally, bounds
+from pmdecide._decisions.constants import SEED, TINY
+from pmdecide._decisions.policies import MINIMUM_ERROR, THIS_RULE, Tally, interval_around
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.truth import Truth
 from pmdecide._decisions.uncertain import DRAWS, paired
-from pmdecide._math.arrays import Floats, Ints, Positions
+from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
 from pmdecide._math.blocks import in_parallel
 from pmdecide._math.risk import central_moments, risks_of, skewed_draws
-from pmdecide._messages import listed
 
+# The prior's weight in rows, over all classes. For two classes it gives the flat prior on the prevalence.
+_PSEUDO_ROWS = 2
+
+# Only the commonest kinds of row get pseudo-rows, since each kind holds a whole table of costs.
 _MOST_KINDS = 64
+
+# Draws of the classes' means must be independent of the draws of their shares, which use `SEED`.
+_SEED_OF_MEANS = SEED + 1
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
-    """The `labels` of those `rows` that have one, and how many rows each `counts` as.
+class _CostSample:
+    """The costs whose mean is wanted.
 
-    `shares` `(K,)` is the prevalence that they are reweighted to, or their own.
+    Attributes:
+        observed: The cost `(m,)` of each labelled row.
+        pseudo: The cost `(kinds, K)` of a pseudo-row of each kind and class.
+        noise: Draws `(S,)` of what uncertain costs add to the mean.
     """
 
-    rows: Positions
-    labels: Ints
-    counts: Floats
-    class_counts: Floats
-    shares: Floats
-    reweighted: bool
+    observed: Floats
+    pseudo: Floats
+    noise: Floats
 
-    @classmethod
-    def read(cls, problem: Problem, truth: Any, counts: Floats | None, reweight: bool) -> Self:
-        index, classes = problem.predictions.index, problem.predictions.classes
-        named = is_name(truth) and not (isinstance(truth, tuple) and len(truth) == len(index))
-        column = column_of(problem.frame, truth, "`truth`") if named else per_row(truth, index, "`truth`")
-        labels = encode_labels(column, classes, "`truth`").astype(np.intp)
-        if (labels < 0).all():
-            raise ValueError("`truth` has no labels. Leave it out to see what the model expects.")
-        rows: Positions = slice(None) if labels.min() >= 0 else np.flatnonzero(labels >= 0)
-        labels, counts = labels[rows], (np.ones(len(labels)) if counts is None else counts)[rows]
-        class_counts = np.bincount(labels, counts, len(classes)).astype(float)
-        if not reweight or problem.prevalence is None:
-            return cls(rows, labels, counts, class_counts, class_counts / class_counts.sum(), False)
-        if (absent := (class_counts == 0) & (problem.prevalence > 0)).any():
-            raise ValueError(
-                f"`truth` has no rows of {listed(classes[absent])}, so it cannot stand for the stated "
-                "population. Add some, or pass `reweight=False` to score these rows as they are."
-            )
-        return cls(rows, labels, counts, class_counts, problem.prevalence, True)
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(
+            observed=self.observed - other.observed,
+            pseudo=self.pseudo - other.pseudo,
+            noise=self.noise - other.noise,
+        )
 
-    @cached_property
-    def class_weights(self) -> Floats:
-        """The share of the population `(K,)` that one row of each class stands for."""
-        return self.shares / np.where(self.class_counts > 0, self.class_counts, np.inf)
 
-    @cached_property
-    def weights(self) -> Floats:
-        """By row; they sum to one."""
-        return self.class_weights[self.labels] * self.counts
+class _MeanCost(NamedTuple):
+    """The estimate of a mean, draws `(S,)` of the population's mean, and draws of a new batch's mean."""
+
+    estimate: float
+    expected_draws: Floats
+    batch_draws: Floats
+
+
+class _RowKinds:
+    """The commonest kinds of row. Rows are of one kind if both this rule and minimum error treat them alike.
+
+    Attributes:
+        actions: For each of the J policies, its action on each kind, `(kinds,)`; one number if it is constant.
+    """
+
+    def __init__(self, policies: list[Ints], n_actions: int) -> None:
+        self._row_codes = policies[THIS_RULE] * n_actions + policies[MINIMUM_ERROR]
+        frequencies = np.bincount(self._row_codes)
+        commonest = np.argsort(-frequencies, kind="stable")[:_MOST_KINDS]
+        self._codes = commonest[frequencies[commonest] > 0]
+        self._frequencies = frequencies[self._codes]
+        this_rule, minimum_error = np.divmod(self._codes, n_actions)
+        self.actions = [this_rule, minimum_error, *range(n_actions)]
+
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def means(self, values: Floats) -> Floats:
+        """The mean `(kinds,)` of `values` `(m,)` over the rows of each kind."""
+        totals = np.bincount(self._row_codes, weights=values)
+        return totals[self._codes] / self._frequencies
 
 
 class Realised:
-    """Means over labelled rows, with the Bayesian bootstrap's moments within each class.
+    """The mean costs of J policies over m labelled rows.
 
-    A costly mistake that these rows happen to lack must still widen the interval. So the classes share
-    two imaginary rows, spread over the kinds of row: the pairs of the rule's and the rival's actions.
+    Intervals come from the Bayesian bootstrap (Rubin, 1981) within each class. Its first three moments
+    have a closed form, so rows are never resampled.
+
+    A costly mistake that these rows happen to lack must still widen the interval. So each class also
+    has a little weight in pseudo-rows, which is spread evenly over the kinds of row.
     """
 
     def __init__(self, problem: Problem, policies: list[Ints], truth: Truth) -> None:
-        self._problem, self._truth = problem, truth
-        self._policies = [actions[truth.rows] for actions in policies]
         n_actions, n_classes = problem.costs.fixed.shape
-        self._pairs = self._policies[0] * n_actions + self._policies[1]
-        self._frequency = np.bincount(self._pairs)
-        commonest = np.argsort(-self._frequency, kind="stable")[:_MOST_KINDS]
-        self._kinds = commonest[self._frequency[commonest] > 0]
-        self._kind_actions = [*np.divmod(self._kinds, n_actions), *range(n_actions)]
-        self._kind_costs = np.tile(problem.costs.fixed, (len(self._kinds), 1, 1))
-        for cell, values in problem.costs.by_row.items():
-            self._kind_costs[:, *cell] = self._by_kind(values[truth.rows])
-        self._imagined = 2 / n_classes
-        self._sizes = truth.class_counts + self._imagined
-        if not truth.reweighted:
-            self._shares = dirichlet_draws(self._sizes, DRAWS, np.random.default_rng(0))
-        else:
-            drawn = problem.assumed.draws
-            self._shares = paired(truth.shares[:, None] if drawn is None else drawn, DRAWS)
-
-    def _by_kind(self, values: Floats) -> Floats:
-        return np.bincount(self._pairs, values)[self._kinds] / self._frequency[self._kinds]
-
-    def _table(self, actions: Ints, weights: Floats) -> Floats:
-        shape = self._problem.costs.fixed.shape
-        return np.bincount(actions * shape[1] + self._truth.labels, weights, shape[0] * shape[1]).reshape(
-            shape
-        )
-
-    def _costs(self, policy: int) -> tuple[Floats, Floats, Floats]:
-        """Of the rows `(n,)`, of the imaginary rows `(kinds, K)`, and what uncertain costs add `(S,)`."""
-        costs, truth, actions = self._problem.costs, self._truth, self._policies[policy]
-        noise = np.zeros(DRAWS)
-        if costs.deviations:
-            rates = self._table(actions, truth.counts) / np.maximum(truth.class_counts, 1e-300)
-            for cell, deviations in costs.noise(DRAWS).items():
-                noise += deviations * rates[cell] * self._shares[cell[1]]
-        imagined = self._kind_costs[np.arange(len(self._kinds)), self._kind_actions[policy]]
-        return costs.of(actions, truth.labels, truth.rows), imagined, noise
-
-    def _mean(self, values: Floats, imagined: Floats, noise: Floats) -> tuple[float, Floats, Floats]:
-        """The estimate; draws of the population's mean; draws of the mean of a new batch of this size."""
-        truth, sizes, rng = self._truth, self._sizes, np.random.default_rng(1)
-        estimate = float(truth.weights @ values)
-        centred, term, powers = values - estimate, truth.counts, []
-        for power in (1, 2, 3):
-            term = term * centred
-            extra = self._imagined * ((imagined - estimate) ** power).mean(axis=0)
-            powers.append((np.bincount(truth.labels, term, len(sizes)) + extra) / sizes)
-        variance, third = central_moments(*powers)
-        means = skewed_draws(variance / (sizes + 1), 2 * third / ((sizes + 1) * (sizes + 2)), DRAWS, rng)
-        expected = estimate + noise + (self._shares * (means + powers[0][:, None])).sum(axis=0)
-        variance, third = central_moments(*(np.array(powers) @ self._shares.mean(axis=1)))
-        n = truth.class_counts.sum()
-        return estimate, expected, expected + skewed_draws(variance / n, third / n**2, DRAWS, rng)
+        self._problem = problem
+        self._truth = truth
+        self._policies = [actions[truth.rows] for actions in policies]
+        self._kinds = _RowKinds(self._policies, n_actions)
+        self._costs_by_kind = self._cost_tables_by_kind()
+        self._pseudo_count = _PSEUDO_ROWS / n_classes
+        self._class_sizes = truth.class_counts + self._pseudo_count
+        self._share_draws = self._draw_shares()
 
     def tally(self) -> Tally:
-        truth, own = self._truth, self._costs(0)
+        """Each policy's mean cost, with draws of its expectation and of what a new batch realises."""
+        truth = self._truth
+        rule_costs = self._cost_sample(THIS_RULE)
 
-        def score(policy: int) -> tuple[Any, ...]:
-            costs = self._costs(policy)
-            cost, expected, batch = self._mean(*costs)
-            return cost, expected, self._mean(*map(np.subtract, costs, own))[1], batch
+        def score(policy: int) -> tuple[_MeanCost, Floats]:
+            costs = self._cost_sample(policy)
+            # Differences are taken row by row, so that what two policies have in common cancels.
+            difference = self._bootstrap_mean(costs - rule_costs)
+            return self._bootstrap_mean(costs), difference.expected_draws
 
         scores = in_parallel(score, range(len(self._policies)), self._problem.label("Evaluating"))
-        costs, expected, extra, batch = map(np.array, zip(*scores, strict=True))
-        weights = truth.weights * truth.class_counts.sum() if truth.reweighted else truth.counts
-        return Tally(costs, expected, extra, batch, self._table(self._policies[0], weights))
+        means, difference_draws = zip(*scores, strict=True)
+        counts = truth.weights * truth.class_counts.sum() if truth.reweighted else truth.counts
+        return Tally(
+            costs=np.array([mean.estimate for mean in means]),
+            expected_draws=np.array([mean.expected_draws for mean in means]),
+            difference_draws=np.array(difference_draws),
+            batch_draws=np.array([mean.batch_draws for mean in means]),
+            table=self._rows_by_action_and_class(THIS_RULE, counts),
+        )
 
     def promises(self) -> tuple[pd.Series, pd.DataFrame]:
         """The risk that the rule announced against the cost that it met: in all, and by action."""
-        problem, truth, chosen = self._problem, self._truth, self._policies[0]
-        risks, (costs, imagined, _) = risks_of(problem.risks, problem.chosen)[truth.rows], self._costs(0)
-        gap, draws, _ = self._mean(costs - risks, imagined - self._by_kind(risks)[:, None], np.zeros(1))
-        overall = [truth.weights @ risks, truth.weights @ costs, gap, *bounds(draws, gap)]
-        share, promised, realised = (
-            np.bincount(chosen, truth.weights * values, len(problem.actions))
-            for values in (1.0, risks, costs)
+        risks = risks_of(self._problem.risks, self._problem.chosen)[self._truth.rows]
+        costs = self._cost_sample(THIS_RULE)
+        return self._promise_in_all(risks, costs), self._promise_by_action(risks, costs.observed)
+
+    def _promise_in_all(self, risks: Floats, costs: _CostSample) -> pd.Series:
+        """The Series that `Evaluation.promise` describes, from each row's announced risk `(m,)`."""
+        gaps = _CostSample(
+            observed=costs.observed - risks,
+            pseudo=costs.pseudo - self._kinds.means(risks)[:, None],
+            noise=np.zeros(1),  # the promise and the outcome are both priced at the mean costs
         )
-        taken = np.where(share > 0, share, np.nan)
-        by_action = {"share": share, "promised": promised / taken, "realised": realised / taken}
-        return (
-            pd.Series(overall, ["promised", "realised", "gap", "gap_low", "gap_high"], float),
-            pd.DataFrame(by_action, problem.actions.rename("action")),
-        )
+        gap = self._bootstrap_mean(gaps)
+        gap_low, gap_high = interval_around(gap.expected_draws, gap.estimate)
+        entries = {
+            "promised": self._truth.weights @ risks,
+            "realised": self._truth.weights @ costs.observed,
+            "gap": gap.estimate,
+            "gap_low": gap_low,
+            "gap_high": gap_high,
+        }
+        return pd.Series(entries, dtype=float)
+
+    def _promise_by_action(self, risks: Floats, costs: Floats) -> pd.DataFrame:
+        """The table that `Evaluation.by_action` describes, from each row's risk and cost `(m,)`."""
+        actions = self._problem.actions
+        weights = self._truth.weights
+
+        def total_by_action(values: Floats) -> np.ndarray:
+            return np.bincount(self._policies[THIS_RULE], weights=values, minlength=len(actions))
+
+        shares = total_by_action(weights)
+        shares_or_nan = np.where(shares > 0, shares, np.nan)
+        columns = {
+            "share": shares,
+            "promised": total_by_action(weights * risks) / shares_or_nan,
+            "realised": total_by_action(weights * costs) / shares_or_nan,
+        }
+        return pd.DataFrame(columns, index=actions.rename("action"))
+
+    def _cost_tables_by_kind(self) -> Floats:
+        """The costs `(kinds, A, K)` of each kind of row. A cost that varies by row is at the kind's mean."""
+        costs = self._problem.costs
+        tables = np.tile(costs.fixed, (len(self._kinds), 1, 1))
+        for (action, k), values in costs.by_row.items():
+            tables[:, action, k] = self._kinds.means(values[self._truth.rows])
+        return tables
+
+    def _draw_shares(self) -> Floats:
+        """Draws `(K, S)` of the population's prevalence: as stated, or else as learned from the labels."""
+        if not self._truth.reweighted:
+            return dirichlet_draws(self._class_sizes, DRAWS, np.random.default_rng(SEED))
+        stated = self._problem.assumed.draws
+        if stated is None:
+            stated = self._truth.shares[:, None]
+        return paired(stated, DRAWS)
+
+    def _rows_by_action_and_class(self, policy: int, counts: Floats) -> Floats:
+        """The total `(A, K)` of `counts` `(m,)`, by one policy's action and the true class."""
+        n_actions, n_classes = self._problem.costs.fixed.shape
+        cells = self._policies[policy] * n_classes + self._truth.labels
+        totals = np.bincount(cells, weights=counts, minlength=n_actions * n_classes)
+        return totals.reshape(n_actions, n_classes)
+
+    def _cost_sample(self, policy: int) -> _CostSample:
+        """What one policy costs on the labelled rows and on the pseudo-rows."""
+        truth = self._truth
+        observed = self._problem.costs.of(self._policies[policy], truth.labels, truth.rows)
+        every_kind = np.arange(len(self._kinds))
+        pseudo = self._costs_by_kind[every_kind, self._kinds.actions[policy]]
+        return _CostSample(observed, pseudo, self._cost_noise(policy))
+
+    def _cost_noise(self, policy: int) -> Floats:
+        """Draws `(S,)` of what uncertain costs add to one policy's mean cost."""
+        costs = self._problem.costs
+        noise = np.zeros(DRAWS)
+        if not costs.deviations:
+            return noise
+        counts = self._rows_by_action_and_class(policy, self._truth.counts)
+        action_given_class = counts / np.maximum(self._truth.class_counts, TINY)
+        for (action, k), deviations in costs.noise(DRAWS).items():
+            noise += deviations * action_given_class[action, k] * self._share_draws[k]
+        return noise
+
+    def _bootstrap_mean(self, costs: _CostSample) -> _MeanCost:
+        """The mean of `costs` in the population, and in a new batch of this size."""
+        rng = np.random.default_rng(_SEED_OF_MEANS)  # the same for every policy
+        estimate = float(self._truth.weights @ costs.observed)
+        class_moments = self._class_moments(costs, about=estimate)
+
+        # Each class's mean has the moments of a mean under Dirichlet weights.
+        sizes = self._class_sizes
+        variance, third_moment = central_moments(*class_moments)
+        variance_of_mean = variance / (sizes + 1)
+        third_moment_of_mean = 2 * third_moment / ((sizes + 1) * (sizes + 2))
+        class_errors = skewed_draws(variance_of_mean, third_moment_of_mean, DRAWS, rng)
+        class_offsets = class_errors + class_moments[0][:, None]
+        expected = estimate + costs.noise + (self._share_draws * class_offsets).sum(axis=0)
+
+        # A batch's mean strays from that as a mean of independent rows of all classes does.
+        n_rows = self._truth.class_counts.sum()
+        pooled_moments = class_moments @ self._share_draws.mean(axis=1)
+        variance, third_moment = central_moments(*pooled_moments)
+        batch_errors = skewed_draws(variance / n_rows, third_moment / n_rows**2, DRAWS, rng)
+        return _MeanCost(estimate, expected, expected + batch_errors)
+
+    def _class_moments(self, costs: _CostSample, about: float) -> Floats:
+        """The first three moments `(3, K)` of the costs in each class, pseudo-rows included."""
+        n_classes = len(self._class_sizes)
+        centred = costs.observed - about
+        centred_pseudo = costs.pseudo - about
+        weighted_powers = self._truth.counts
+        moments = []
+        for power in (1, 2, 3):
+            weighted_powers = weighted_powers * centred  # far quicker than `**` on many rows
+            observed_total = np.bincount(self._truth.labels, weights=weighted_powers, minlength=n_classes)
+            pseudo_total = self._pseudo_count * (centred_pseudo**power).mean(axis=0)
+            moments.append((observed_total + pseudo_total) / self._class_sizes)
+        return np.array(moments)

@@ -1,26 +1,57 @@
-"""How actions change when one cost, or one class's prevalence, is other than was assumed."""
+"""How actions change when one number behind them is other than was assumed.
+
+This is one-way sensitivity analysis: each cost, or each class's prevalence, moves while the rest stay.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.supplied import SuppliedPredictions
-from pmdecide._math.arrays import Floats, Ints, Positions
+from pmdecide._math.arrays import Bools, Floats, Ints, Positions
 from pmdecide._math.assignment import cheapest_assignment
-from pmdecide._math.blocks import rows_per_block, slices
-from pmdecide._math.mixing import reweighted
-from pmdecide._math.risk import TIE, first_least, risks_of, runners_up
+from pmdecide._math.blocks import slices
+from pmdecide._math.risk import TIE, first_least, risks_of
 
-MOST_CELLS = 2 * 10**9
-_SEARCHED_STEPS = (0.02, 1.0, 1e2, 1e4, 1e6)
+# The steps that halve and double a value, which is about how wrong a considered guess can be.
+_STEP_DOWN = -0.5
+_STEP_UP = 1.0
+
+# Ever longer steps at which to look for a change of action. Past the last, there is taken to be none.
+_SEARCH_STEPS = (0.02, 1.0, 1e2, 1e4, 1e6)
+
+# A break-even point is found to this share of the range searched, which is near double precision.
+_ROOT_TOLERANCE = 1e-14
+
+
+class Effects(NamedTuple):
+    """At each of some values: the rows whose action would change, and the loss per row of keeping it."""
+
+    n_changed: Ints
+    share_changed: Floats
+    loss: Floats
+
+
+class _Changes(NamedTuple):
+    """The positions of the rows that would act otherwise, their better actions, and the total saved."""
+
+    rows: Ints
+    actions: Ints
+    saving: float
 
 
 @dataclass(frozen=True, eq=False)
 class SensitivityParameter(ABC):
-    """One number behind the decisions, now at `value`; `k` is the class that it concerns."""
+    """One number behind the decisions.
+
+    Attributes:
+        problem: The decisions, as they were made.
+        k: The position of the class that the number concerns.
+        value: What the decisions assume it to be.
+    """
 
     problem: Problem
     k: int
@@ -32,208 +63,151 @@ class SensitivityParameter(ABC):
 
     @abstractmethod
     def grid(self) -> Floats:
-        """The values that a curve shows."""
+        """The values that a curve shows by default."""
 
     @abstractmethod
     def risks(self, value: float, rows: Positions) -> Floats:
-        """`(A, rows)`, were `value` the truth."""
+        """The risks `(A, rows)`, if `value` were the truth."""
 
     @abstractmethod
     def row_ranges(self, rows: slice) -> Floats:
-        """`(2, rows)`: between which values each row keeps its action, where `closed_form`."""
+        """The values `(2, rows)` between which each row keeps its action. It needs `has_closed_form`."""
 
     @property
-    def closed_form(self) -> bool:
+    def has_closed_form(self) -> bool:
+        """Whether each row has break-even points of its own, which a formula gives."""
         return not self.problem.limited
 
     @property
-    def ends(self) -> tuple[float, float]:
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest value that the number could have."""
         return -np.inf, np.inf
 
-    def _blocks(self, n: int) -> list[slice]:
-        return slices(n, rows_per_block(max(self.problem.costs.fixed.shape)))
+    def allows(self, values: Floats) -> Bools:
+        """Whether the number could have each of `values`."""
+        least, greatest = self.bounds
+        return np.isfinite(values) & (values >= least) & (values <= greatest)
 
     def ranges(self) -> Floats:
+        """`row_ranges` for all rows, `(2, n)`."""
+        blocks = slices(self.problem.n_rows, self._rows_per_block())
+        # A row whose risks do not depend on the value divides by zero, and that result is discarded.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            return np.hstack([self.row_ranges(rows) for rows in self._blocks(len(self.problem.chosen))])
+            return np.hstack([self.row_ranges(rows) for rows in blocks])
 
-    def _risks(self, value: float, rows: Ints) -> Floats:
-        return np.hstack([self.risks(value, rows[part]) for part in self._blocks(len(rows))])
-
-    def _changes(self, value: float, rows: Ints) -> tuple[Ints, Ints, float]:
-        """Which of `rows` would act otherwise at `value`, how, and what that would save in all."""
-        problem, risks = self.problem, self._risks(value, rows)
-        chosen, best = problem.chosen[rows], first_least(risks)
-        if problem.limited:
-            best = cheapest_assignment(risks, problem.limits, best)
-        own = risks_of(risks, chosen)
-        savings, rounding = own - risks_of(risks, best), TIE * np.abs(own)
-        changed = best != chosen if problem.limited else savings > rounding
-        if savings[changed].sum() <= rounding[changed].sum():
-            changed[:] = False
-        return rows[changed], best[changed], float(savings[changed].sum())
-
-    def effects(self, values: Iterable[float], ranges: Floats | None = None) -> tuple[Ints, Floats]:
-        """At each value, the rows that would change, and the mean loss per row of not changing them."""
-        n = len(self.problem.chosen)
-        ranges = self.ranges() if ranges is None and self.closed_form else ranges
-        counts, losses = [], []
+    def effects(self, values: Iterable[float], ranges: Floats | None = None) -> Effects:
+        """What follows if each of `values` is the truth. `ranges` are `self.ranges()`, if they are at hand."""
+        if ranges is None and self.has_closed_form:
+            ranges = self.ranges()
+        counts = []
+        savings = []
         for value in values:
-            rows = (
-                np.arange(n) if ranges is None else np.flatnonzero((value < ranges[0]) | (value > ranges[1]))
-            )
-            changed, _, saving = self._changes(value, rows) if len(rows) else (rows, rows, 0.0)
-            counts.append(len(changed))
-            losses.append(saving / max(n, 1))
-        return np.array(counts, int), np.array(losses)
+            changes = self._changes(value, self._rows_that_may_change(value, ranges))
+            counts.append(len(changes.rows))
+            savings.append(changes.saving)
+        n_changed = np.array(counts, int)
+        n_rows = max(self.problem.n_rows, 1)
+        return Effects(n_changed, n_changed / n_rows, np.array(savings) / n_rows)
 
     def summary(self) -> dict[str, float]:
-        ranges = self.ranges() if self.closed_form else None
-        if ranges is None:
-            low, high = self._searched(-1), self._searched(1)
+        """The numbers in this parameter's row of `Sensitivity.table`."""
+        least, greatest = self.bounds
+        if self.has_closed_form:
+            ranges = self.ranges()
+            low = ranges[0].max(initial=least)
+            high = ranges[1].min(initial=greatest)
         else:
-            low, high = ranges[0].max(initial=self.ends[0]), ranges[1].min(initial=self.ends[1])
-        values = self.moved(-0.5), self.moved(1.0)
-        found = {"value": self.value, "low": low, "high": high}
-        for side, *effect in zip(("down", "up"), values, *self.effects(values, ranges), strict=True):
-            found |= dict(zip((f"{side}_to", f"{side}_changed", f"{side}_loss"), effect, strict=True))
-        return found
+            ranges = None
+            low = self._search_break_even(direction=-1, bound=least)
+            high = self._search_break_even(direction=1, bound=greatest)
 
-    def _searched(self, direction: int) -> float:
-        """The break-even point: find better actions, go back to where they tie with ours, and repeat."""
-        rows = np.arange(len(self.problem.chosen))
-        for step in _SEARCHED_STEPS if len(rows) else ():
+        down_to = self.moved(_STEP_DOWN)
+        up_to = self.moved(_STEP_UP)
+        effects = self.effects([down_to, up_to], ranges)
+        down_changed, up_changed = effects.n_changed
+        down_loss, up_loss = effects.loss
+        return {
+            "value": self.value,
+            "low": low,
+            "high": high,
+            "down_to": down_to,
+            "down_changed": down_changed,
+            "down_loss": down_loss,
+            "up_to": up_to,
+            "up_changed": up_changed,
+            "up_loss": up_loss,
+        }
+
+    def _rows_per_block(self) -> int:
+        """How many rows to pass to `risks` or `row_ranges` at a time."""
+        return self.problem.rows_per_risk_block()
+
+    def _risks_in_blocks(self, value: float, rows: Ints) -> Floats:
+        """`risks` for any number of rows."""
+        blocks = slices(len(rows), self._rows_per_block())
+        return np.hstack([self.risks(value, rows[block]) for block in blocks])
+
+    def _rows_that_may_change(self, value: float, ranges: Floats | None) -> Ints:
+        """The rows whose range does not hold `value`; all rows if there are no ranges."""
+        if ranges is None:
+            return np.arange(self.problem.n_rows)
+        low, high = ranges
+        return np.flatnonzero((value < low) | (value > high))
+
+    def _changes(self, value: float, rows: Ints) -> _Changes:
+        """Which of `rows` would act otherwise at `value`. Under a capacity, `rows` must be all of them."""
+        if not len(rows):
+            return _Changes(rows, actions=np.empty(0, np.intp), saving=0.0)
+        problem = self.problem
+        risks = self._risks_in_blocks(value, rows)
+        chosen = problem.chosen[rows]
+        best = first_least(risks)
+        if problem.limited:
+            best = cheapest_assignment(risks, problem.limits, best)
+
+        chosen_risks = risks_of(risks, chosen)
+        savings = chosen_risks - risks_of(risks, best)
+        rounding = TIE * np.abs(chosen_risks)
+        # Under a capacity, a row may give up its place, at a loss, to one that gains more.
+        is_changed = best != chosen if problem.limited else savings > rounding
+        is_only_a_tie = savings[is_changed].sum() <= rounding[is_changed].sum()
+        if is_only_a_tie:
+            is_changed[:] = False
+        return _Changes(rows[is_changed], best[is_changed], float(savings[is_changed].sum()))
+
+    def _search_break_even(self, direction: int, bound: float) -> float:
+        """The nearest value below (`direction` −1) or above (1) at which some action changes; else `bound`."""
+        all_rows = np.arange(self.problem.n_rows)
+        for step in _SEARCH_STEPS:
             value = self.moved(direction * step)
-            changed, better, _ = self._changes(value, rows)
-            if len(changed):
-                break
-        else:
-            return self.ends[direction > 0]
-        while len(changed):
-            earlier, value = value, self._tie(changed, better, value)
-            if value in (earlier, self.value):
-                break
-            changed, better, _ = self._changes(value, rows if self.problem.limited else changed)
+            changes = self._changes(value, all_rows)
+            if len(changes.rows):
+                return self._walk_back(value, changes, all_rows)
+        return bound
+
+    def _walk_back(self, value: float, changes: _Changes, all_rows: Ints) -> float:
+        """From a `value` with `changes`, go back to where they tie with the present actions, until none remain."""
+        while len(changes.rows):
+            tie = self._value_of_tie(changes, beyond=value)
+            if tie in (value, self.value):  # no more progress is possible
+                return tie
+            value = tie
+            # Without a capacity, a row that keeps its action further out keeps it here too.
+            rows = all_rows if self.problem.limited else changes.rows
+            changes = self._changes(value, rows)
         return value
 
-    def _tie(self, rows: Ints, actions: Ints, beyond: float) -> float:
+    def _value_of_tie(self, changes: _Changes, beyond: float) -> float:
+        """The value, between the assumed one and `beyond`, at which `changes` save nothing (Brent, 1973)."""
         from scipy.optimize import brentq
 
+        chosen = self.problem.chosen[changes.rows]
+
         def saving(value: float) -> float:
-            risks = self._risks(value, rows)
-            return float((risks_of(risks, self.problem.chosen[rows]) - risks_of(risks, actions)).sum())
+            risks = self._risks_in_blocks(value, changes.rows)
+            savings = risks_of(risks, chosen) - risks_of(risks, changes.actions)
+            return float(savings.sum())
 
         if saving(self.value) >= 0:
             return self.value
-        return brentq(saving, self.value, beyond, xtol=1e-14 * abs(beyond - self.value))
-
-
-@dataclass(frozen=True, eq=False)
-class CostParameter(SensitivityParameter):
-    """For a cost that varies by row, the value multiplies it. `leads` are over each row's runner-up."""
-
-    action: int
-    unit: float
-    leads: Floats
-
-    @property
-    def by_row(self) -> Floats | None:
-        return self.problem.costs.by_row.get((self.action, self.k))
-
-    def moved(self, step: float) -> float:
-        return self.value + step * self.unit
-
-    def grid(self) -> Floats:
-        return self.value + self.unit * np.linspace(-1, 2, 25)
-
-    def _slopes(self, rows: Positions) -> Floats:
-        probabilities = self.problem.probabilities[self.k, rows]
-        return probabilities if self.by_row is None else probabilities * self.by_row[rows]
-
-    def risks(self, value: float, rows: Positions) -> Floats:
-        risks = np.array(self.problem.risks[:, rows])
-        risks[self.action] += (value - self.value) * self._slopes(rows)
-        return risks
-
-    def row_ranges(self, rows: slice) -> Floats:
-        risks, chosen, slopes = self.problem.risks[:, rows], self.problem.chosen[rows], self._slopes(rows)
-        taken = chosen == self.action
-        room = np.where(taken, self.leads[rows], risks[self.action] - risks_of(risks, chosen)).clip(0)
-        slopes = np.where(taken, slopes, -slopes)
-        tie = self.value + room / slopes
-        return np.array([np.where(slopes < 0, tie, -np.inf), np.where(slopes > 0, tie, np.inf)])
-
-
-@dataclass(frozen=True, eq=False)
-class PrevalenceParameter(SensitivityParameter):
-    """The other classes keep their proportions."""
-
-    shares: Floats
-
-    @property
-    def ends(self) -> tuple[float, float]:
-        return 0.0, 1.0
-
-    @property
-    def _draw_by_draw(self) -> bool:
-        """Whether Bayes' rule moves each draw, so that their mean does not follow it."""
-        return isinstance(
-            self.problem.predictions, SuppliedPredictions
-        ) and self.problem.predictions.shape != (1, 1)
-
-    @property
-    def closed_form(self) -> bool:
-        return not (self.problem.limited or self._draw_by_draw)
-
-    def _blocks(self, n: int) -> list[slice]:
-        return slices(n, self.problem.rows_per_draw_block()) if self._draw_by_draw else super()._blocks(n)
-
-    def _with_odds_times(self, factor: Floats | float) -> Floats:
-        return 1 / (1 + (1 - self.value) / (self.value * np.asarray(factor)))
-
-    def moved(self, step: float) -> float:
-        return float(self._with_odds_times(1 + step if step > 0 else 1 / (1 - 2 * step)))
-
-    def grid(self) -> Floats:
-        return self._with_odds_times(2 ** np.linspace(-4, 4, 25))
-
-    def risks(self, value: float, rows: Positions) -> Floats:
-        problem = self.problem
-        ratio = np.where(
-            np.arange(len(self.shares)) == self.k, value / self.value, (1 - value) / (1 - self.value)
-        )
-        if self._draw_by_draw:
-            probabilities = problem.predictions.probability_draws(rows, self.shares * ratio).mean(axis=-1)
-        else:
-            probabilities = reweighted(problem.probabilities[:, rows], ratio[:, None])
-        return problem.costs.risks(probabilities, rows)
-
-    def row_ranges(self, rows: slice) -> Floats:
-        """Up to a common factor, each risk is linear in the odds of the class."""
-        problem, own = self.problem, (np.arange(len(self.shares)) == self.k)[:, None]
-        parts = [problem.costs.risks(problem.probabilities[:, rows] * mask, rows) for mask in (own, ~own)]
-        slope, start = (part - risks_of(part, problem.chosen[rows]) for part in parts)
-        tie = -start / slope
-        low = np.where(slope > 0, tie, 0.0).max(axis=0).clip(0, 1) + 0.0
-        return self._with_odds_times(np.array([low, np.where(slope < 0, tie, np.inf).min(axis=0).clip(1)]))
-
-
-def dials(problem: Problem) -> tuple[dict[tuple[int, int], CostParameter], dict[int, PrevalenceParameter]]:
-    """One for each cost, and for each class whose prevalence is known and can move."""
-    fixed, n = problem.costs.fixed, len(problem.chosen)
-    if fixed.size * n > MOST_CELLS:
-        raise ValueError(
-            f"The sensitivity of {fixed.size:,} costs on {n:,} rows would take too long; the limit is "
-            f"{MOST_CELLS // fixed.size:,} rows. Decide on a sample of them."
-        )
-    blocks = slices(n, rows_per_block(len(fixed)))
-    leads = np.concatenate([runners_up(problem.risks[:, rows], problem.chosen[rows])[1] for rows in blocks])
-    smallest = np.abs(fixed[fixed != 0]).min() if fixed.any() else 1.0
-    costs = {}
-    for (action, k), cost in np.ndenumerate(fixed):
-        dial = CostParameter(problem, k, float(cost), action, float(abs(cost) or smallest), leads)
-        costs[action, k] = dial if dial.by_row is None else replace(dial, value=1.0, unit=1.0)
-    if (shares := problem.shares) is None:
-        return costs, {}
-    movable = np.flatnonzero((shares > 0) & (shares < 1)).tolist()
-    return costs, {k: PrevalenceParameter(problem, k, float(shares[k]), shares) for k in movable}
+        return brentq(saving, self.value, beyond, xtol=_ROOT_TOLERANCE * abs(beyond - self.value))

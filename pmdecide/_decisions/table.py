@@ -11,81 +11,112 @@ from pmdecide._math.risk import Settledness, risks_of, runners_up, settledness
 from pmdecide._messages import quoted
 
 WITHIN_MONTE_CARLO_ERROR = "within Monte Carlo error of the runner-up"
-STANDARD_ERRORS = 4.0
+
+# A lead of this many standard errors is very unlikely to be reversed by other draws, even among many rows.
+_SAFE_STANDARD_ERRORS = 4.0
 
 
 def decision_table(
     problem: Problem, only: Ints | None = None, remarks: dict[str, Ints] | None = None
 ) -> pd.DataFrame:
-    """For all rows, or `only` those at some positions. `remarks` are the `flags`, if they are at hand."""
-    predictions, picked = problem.predictions, slice(None) if only is None else only
-    n = len(problem.chosen[picked])
-    margin, runner_up = np.empty(n), np.empty(n, np.intp)
-    summaries, noisy = np.empty((4, n)), np.zeros(n, bool)
-    noise = problem.costs.noise(problem.n_draws)
+    """The table that `Decisions.table` describes, for all rows or `only` for those at some positions.
+
+    `remarks` are the `flags` of all rows, if they are at hand.
+    """
+    selected = slice(None) if only is None else only
+    chosen = problem.chosen[selected]
+    n_rows = len(chosen)
+    cost_noise = problem.costs.noise(problem.n_draws)
     prices = worth_of_a_place(problem.risks, problem.chosen)[:, None] if problem.limited else 0.0
 
-    def within_error(rows: Positions) -> Bools | bool:
-        replicates = predictions.replicates(rows, problem.prevalence)
-        if replicates is None:
-            return False
-        chosen, classes = problem.chosen[rows], np.arange(len(replicates))[:, None]
-        rival, lead = runners_up(problem.risks[:, rows] + prices, chosen)
-        extra = problem.costs.of(rival, classes, rows) - problem.costs.of(chosen, classes, rows)
-        leads = np.einsum("kn,knb->nb", extra, replicates)
-        return lead.clip(0) < STANDARD_ERRORS * leads.std(axis=1, ddof=1) / np.sqrt(leads.shape[1])
+    runner_up = np.empty(n_rows, np.intp)
+    margin = np.empty(n_rows)
+    summaries = np.empty((len(Settledness._fields), n_rows))
+    is_within_error = np.zeros(n_rows, bool)
 
-    def summarise(part: slice) -> None:
-        rows = part if only is None else only[part]
-        chosen = problem.chosen[rows]
-        runner_up[part], margin[part] = _margins(problem, rows)
-        summaries[:, part] = settledness(problem.costs.tables(rows), problem.draws(rows), chosen, noise)
-        noisy[part] = within_error(rows)
+    def fill(block: slice) -> None:
+        rows = block if only is None else only[block]
+        runner_up[block], margin[block] = _margins(problem, rows)
+        cost_tables = problem.costs.tables(rows)
+        draws = problem.probability_draws(rows)
+        summaries[:, block] = settledness(cost_tables, draws, chosen[block], cost_noise)
+        is_within_error[block] = _within_monte_carlo_error(problem, rows, prices)
 
-    if n:
-        summarise(slice(0, 1))  # draws the parameters once, before the threads ask for them
-        for_blocks(summarise, n, problem.rows_per_draw_block(), problem.label("Deciding"))
-    remarks = flags(problem) if remarks is None else remarks
+    if n_rows:
+        fill(slice(0, 1))  # draws the parameters once, before the threads ask for them
+        for_blocks(fill, n_rows, problem.rows_per_draw_block(), problem.label("Deciding"))
+
+    if remarks is None:
+        remarks = flags(problem)
     if only is not None:
         remarks = {text: np.flatnonzero(np.isin(only, rows)) for text, rows in remarks.items()}
-    low, high, agreement, regret = Settledness(*summaries)
-    alone = len(problem.actions) == 1
+    remarks = remarks | {WITHIN_MONTE_CARLO_ERROR: np.flatnonzero(is_within_error)}
+
+    settled = Settledness(*summaries)
+    has_runner_up = len(problem.actions) > 1
     columns = {
-        "action": problem.actions.take(problem.chosen[picked]),
-        "risk": risks_of(problem.risks[:, picked], problem.chosen[picked]),
-        "risk_low": low,
-        "risk_high": high,
-        "runner_up": np.full(n, None) if alone else problem.actions.take(runner_up),
+        "action": problem.actions.take(chosen),
+        "risk": risks_of(problem.risks[:, selected], chosen),
+        "risk_low": settled.risk_low,
+        "risk_high": settled.risk_high,
+        "runner_up": problem.actions.take(runner_up) if has_runner_up else np.full(n_rows, None),
         "margin": margin,
-        "agreement": agreement,
-        "regret": regret,
-        "flag": _flag_column(n, remarks | {WITHIN_MONTE_CARLO_ERROR: np.flatnonzero(noisy)}),
+        "agreement": settled.agreement,
+        "regret": settled.regret,
+        "flag": _flag_column(n_rows, remarks),
     }
-    return pd.DataFrame(
-        columns, index=predictions.index if only is None else predictions.index[only], copy=False
-    )
-
-
-def _margins(problem: Problem, rows: Positions) -> tuple[Ints, Floats]:
-    """The runners-up, and how much more they risk: less only for rows that lost their place."""
-    chosen = problem.chosen[rows]
-    runner_up, lead = runners_up(problem.risks[:, rows], chosen)
-    return runner_up, np.where(chosen == problem.wanted[rows], lead.clip(0), lead)
+    index = problem.predictions.index if only is None else problem.predictions.index[only]
+    return pd.DataFrame(columns, index=index, copy=False)
 
 
 def flags(problem: Problem) -> dict[str, Ints]:
-    """What there is to say about rows without drawing."""
-    moved = np.flatnonzero(problem.chosen != problem.wanted)
-    wanted = problem.wanted[moved]
-    full = {f"no place left in {quoted(problem.actions[a])}": moved[wanted == a] for a in np.unique(wanted)}
-    return problem.predictions.flags() | full
+    """Each remark that can be made about rows without drawing, with the positions of those rows."""
+    displaced = np.flatnonzero(problem.chosen != problem.wanted)
+    wanted = problem.wanted[displaced]
+    no_place = {}
+    for action in np.unique(wanted):
+        no_place[f"no place left in {quoted(problem.actions[action])}"] = displaced[wanted == action]
+    return problem.predictions.flags() | no_place
 
 
-def _flag_column(n: int, flags: dict[str, Ints]) -> pd.Index:
-    """Each row's remarks joined by semicolons; each distinct text is built once."""
-    texts, codes = [""], np.zeros(n, np.intp)
-    for remark, rows in flags.items():
-        earlier, positions = np.unique(codes[rows], return_inverse=True)
-        codes[rows] = len(texts) + positions
-        texts += [f"{texts[code]}; {remark}" if code else remark for code in earlier]
+def _margins(problem: Problem, rows: Positions) -> tuple[Ints, Floats]:
+    """Each row's runner-up, and how much more it risks. That is negative only for a row that lost its place."""
+    chosen = problem.chosen[rows]
+    runner_up, lead = runners_up(problem.risks[:, rows], chosen)
+    got_its_best = chosen == problem.wanted[rows]
+    return runner_up, np.where(got_its_best, lead.clip(0), lead)
+
+
+def _within_monte_carlo_error(problem: Problem, rows: Positions, prices: Floats | float) -> Bools | bool:
+    """Whether other draws could give each row another action; False if the probabilities are exact.
+
+    The standard error of a row's lead is found by batch means. Under a capacity, actions compete on
+    their risk plus the `prices` `(A, 1)` of their places.
+    """
+    replicates = problem.predictions.replicates(rows, problem.prevalence)
+    if replicates is None:
+        return False
+    n_classes, _, n_replicates = replicates.shape
+    chosen = problem.chosen[rows]
+    rival, lead = runners_up(problem.risks[:, rows] + prices, chosen)
+    classes = np.arange(n_classes)[:, None]
+    extra_costs = problem.costs.of(rival, classes, rows) - problem.costs.of(chosen, classes, rows)
+    replicate_leads = np.einsum("kn,knb->nb", extra_costs, replicates)
+    standard_error = replicate_leads.std(axis=1, ddof=1) / np.sqrt(n_replicates)
+    return lead.clip(0) < _SAFE_STANDARD_ERRORS * standard_error
+
+
+def _flag_column(n_rows: int, remarks: dict[str, Ints]) -> pd.Index:
+    """Each row's remarks, joined by semicolons.
+
+    Rows hold codes into a list of texts, so that each distinct text is built once.
+    """
+    texts = [""]
+    codes = np.zeros(n_rows, np.intp)
+    for remark, rows in remarks.items():
+        earlier_codes, offsets = np.unique(codes[rows], return_inverse=True)
+        codes[rows] = len(texts) + offsets
+        for code in earlier_codes:
+            earlier = texts[code]
+            texts.append(f"{earlier}; {remark}" if earlier else remark)
     return pd.Index(texts).take(codes)

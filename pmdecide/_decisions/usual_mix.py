@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmdecide._decisions.prevalence import Mix
+from pmdecide._decisions.prevalence_shift import Mix
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.held_out import held_out_probabilities, training_rows
 from pmdecide._models.novelty import MANY_SHARE

@@ -6,25 +6,47 @@ import pandas as pd
 
 from pmdecide._diagnostics.verdict import Verdict
 from pmdecide._messages import counted
-from pmdecide._public.display import Displayed, Sections
+from pmdecide._public.display import Displayed, Section, Sections
 
 
 class Check(Displayed):
-    """Whether a fit can be acted on, and if not, why. Made by `Fit.check`; true exactly when `ok`."""
+    """Whether a fit can be acted on, and if not, why. Made by `Fit.check`; true exactly when `ok`.
+
+    Examples:
+        >>> rows = pmd.datasets.penguins()[["sex", "year"]].dropna()  # the year says nothing of the sex
+        >>> fit = pmd.fit(rows, "sex", pmd.Gaussian())
+        >>> bool(fit.check())
+        False
+    """
 
     def __init__(self, verdicts: Mapping[str, Verdict]) -> None:
         self._verdicts = dict(verdicts)
 
     @property
     def findings(self) -> list[str]:
-        """Each reason for doubt in plain words, with what to do about it."""
+        """Each reason for doubt in plain words, with what to do about it.
+
+        Examples:
+            >>> rows = pmd.datasets.penguins()[["sex", "year"]].dropna()  # the year says nothing of the sex
+            >>> fit = pmd.fit(rows, "sex", pmd.Gaussian())
+            >>> fit.check().findings
+            ['Skill: ...']
+        """
         return [
-            f"{topic.capitalize()}: {v.seen} {v.remedy}" for topic, v in self._verdicts.items() if v.remedy
+            f"{topic.capitalize()}: {verdict.seen} {verdict.remedy}"
+            for topic, verdict in self._verdicts.items()
+            if verdict.remedy
         ]
 
     @property
     def ok(self) -> bool:
-        """Whether there are no findings."""
+        """Whether there are no findings.
+
+        Examples:
+            >>> fit = pmd.fit(pmd.datasets.penguins()[["species", "bill_length_mm"]], "species", pmd.Gaussian())
+            >>> fit.check().ok
+            True
+        """
         return not self.findings
 
     def __bool__(self) -> bool:
@@ -32,13 +54,32 @@ class Check(Displayed):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each topic examined: whether it is `ok`, what was `seen`, and any `remedy`."""
-        rows = {topic: (not v.remedy, v.seen, v.remedy or "") for topic, v in self._verdicts.items()}
-        return pd.DataFrame.from_dict(rows, "index", columns=["ok", "seen", "remedy"]).rename_axis("topic")
+        """A row for each topic examined: whether it is `ok`, what was `seen`, and any `remedy`.
+
+        Examples:
+            >>> rows = pmd.datasets.penguins()[["sex", "year"]].dropna()  # the year says nothing of the sex
+            >>> fit = pmd.fit(rows, "sex", pmd.Gaussian())
+            >>> table = fit.check().table
+            >>> table.index[~table["ok"]].tolist()
+            ['skill']
+        """
+        rows = {}
+        for topic, verdict in self._verdicts.items():
+            rows[topic] = [not verdict.remedy, verdict.seen, verdict.remedy or ""]
+        table = pd.DataFrame.from_dict(rows, orient="index", columns=["ok", "seen", "remedy"])
+        return table.rename_axis("topic")
 
     def _display(self) -> tuple[str, Sections]:
-        passed = [f"{topic.capitalize()}: {v.seen}" for topic, v in self._verdicts.items() if not v.remedy]
-        title = "Check: ok" if self.ok else f"Check: not ok, {counted(len(self.findings), 'finding')}"
-        return title, [
-            (heading, lines) for heading, lines in (("Findings", self.findings), ("Passed", passed)) if lines
+        findings = self.findings
+        passed = [
+            f"{topic.capitalize()}: {verdict.seen}"
+            for topic, verdict in self._verdicts.items()
+            if not verdict.remedy
         ]
+        sections: list[Section] = []
+        if findings:
+            sections.append(("Findings", findings))
+        if passed:
+            sections.append(("Passed", passed))
+        title = "Check: ok" if self.ok else f"Check: not ok, {counted(len(findings), 'finding')}"
+        return title, sections

@@ -18,10 +18,11 @@ from pmdecide._models.description import sections
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._models.tree import probability_draws_array
-from pmdecide._public.decisions import Decisions, StatedPrevalence, noticed
+from pmdecide._public.decisions import Decisions, noticed
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.lazy import LazyDecisions, by_partition, settled
 from pmdecide._public.theory import Theory
+from pmdecide._types import StatedPrevalence
 
 type Prevalence = Mapping[Any, float] | pd.Series
 

@@ -1,49 +1,46 @@
-"""`Decisions`, and `decide` for the probabilities of any model."""
+"""`Decisions`: an action for each row, and the questions that can be asked of them."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from pmdecide._decisions.capacity import capacity_curve, capacity_table, position_of
 from pmdecide._decisions.loss import Loss
 from pmdecide._decisions.measuring import missing_rows, value_of_measuring
-from pmdecide._decisions.prevalence import Mix, contradiction
+from pmdecide._decisions.prevalence_shift import Mix, contradiction
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.supplied import SuppliedPredictions
-from pmdecide._decisions.table import decision_table, flags
-from pmdecide._decisions.uncertain import Uncertain, samplers
+from pmdecide._decisions.table import decision_table
 from pmdecide._math.arrays import Floats
-from pmdecide._math.risk import interval
 from pmdecide._messages import counted, warn
 from pmdecide._models.predictions import ModelPredictions
-from pmdecide._public.display import Displayed, Sections, shares_line
+from pmdecide._public.decisions_display import actions_section, flags_section, prevalence_section
+from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.evaluation import Evaluation
 from pmdecide._public.explanation import Explanation
 from pmdecide._public.sensitivity import Sensitivity
-from pmdecide._theory.scope import prevalence_source
+from pmdecide._types import Column, Label
 
-type StatedPrevalence = Mapping[Any, Any] | pd.Series | pd.DataFrame | xr.DataArray | Literal["estimate"]
-
-_ROWS_TABULATED_TO_PRINT = 2000
-
-
-def _draw_with_pymc(variables: Mapping[str, Any]) -> list[Uncertain]:
-    from pmdecide._pymc.distributions import draw_jointly
-
-    return draw_jointly(variables)
-
-
-samplers["pytensor"] = _draw_with_pymc
+# Printing must be quick, so it computes `table` for no more rows than this.
+_MOST_ROWS_TABULATED_TO_PRINT = 2000
 
 
 class Decisions(Displayed):
-    """The action of least risk for each row, and how settled it is. Made by `Fit.decide` or `decide`."""
+    """The action of least risk for each row, and how settled it is. Made by `Fit.decide` or `decide`.
+
+    Examples:
+        >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+        >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+        >>> decisions = pmd.decide(p, loss)
+        >>> len(decisions)
+        3
+        >>> decisions.actions.tolist()
+        ['wait', 'treat', 'treat']
+    """
 
     def __init__(
         self,
@@ -52,38 +49,61 @@ class Decisions(Displayed):
         labels: pd.Series | None = None,
         counts: Floats | None = None,
     ) -> None:
-        self._problem, self._notes = problem, notes
-        self._labels, self._counts = labels, counts  # of training rows
+        self._problem = problem
+        self._notes = notes
+        # Decisions on the training rows know their labels, and how many rows each one counts as.
+        self._labels = labels
+        self._counts = counts
 
     def __len__(self) -> int:
-        return len(self._problem.chosen)
+        return self._problem.n_rows
 
     @property
     def actions(self) -> pd.Series:
-        """The action for each row. Where risks tie, it is the one that the loss lists first."""
-        problem = self._problem
-        return pd.Series(problem.actions.take(problem.chosen), problem.predictions.index, name="action")
+        """The action for each row. Where risks tie, it is the one that the loss lists first.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.2], "ill": [0.05, 0.8]}, index=["Ann", "Bo"])
+            >>> pmd.decide(p).actions.to_dict()
+            {'Ann': 'well', 'Bo': 'ill'}
+        """
+        labels = self._problem.actions.take(self._problem.chosen)
+        return pd.Series(labels, index=self._index, name="action")
 
     @property
     def probabilities(self) -> pd.DataFrame:
-        """P(class | row), a column per class, under the prevalence that the decisions assume."""
-        predictions = self._problem.predictions
-        return pd.DataFrame(self._problem.probabilities.T, predictions.index, predictions.classes, copy=True)
+        """P(class | row), a column per class, under the prevalence that the decisions assume.
+
+        Examples:
+            >>> model = pmd.known(means={"well": 0, "ill": 2}, covariances=1)
+            >>> model.decide([[1.0]], prevalence={"well": 0.8, "ill": 0.2}).probabilities.round(2)
+               well  ill
+            0   0.8  0.2
+        """
+        return pd.DataFrame(self._problem.probabilities.T, self._index, self._classes, copy=True)
 
     @property
     def risks(self) -> pd.DataFrame:
-        """The expected cost of each action, a column per action."""
-        problem = self._problem
-        return pd.DataFrame(problem.risks.T, problem.predictions.index, problem.actions, copy=True)
+        """The expected cost of each action, a column per action.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> pmd.decide(p, loss).risks.loc[0].round(2).to_dict()
+            {'wait': 0.45, 'treat': 0.95}
+        """
+        return pd.DataFrame(self._problem.risks.T, self._index, self._problem.actions, copy=True)
 
     @property
     def loss(self) -> Loss:
-        """The costs that were used."""
-        return self._problem.loss
+        """The costs that were used.
 
-    @cached_property
-    def _table(self) -> pd.DataFrame:
-        return decision_table(self._problem)
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95], "ill": [0.05]})
+            >>> pmd.decide(p).loss.table.loc["well"].to_dict()
+            {'well': 0.0, 'ill': 1.0}
+        """
+        return self._problem.loss
 
     @property
     def table(self) -> pd.DataFrame:
@@ -97,28 +117,51 @@ class Decisions(Displayed):
         | `agreement` | The share of draws in which the action is best; not a class probability |
         | `regret` | Its mean excess risk over each draw's best action |
         | `flag` | Why the row needs a look; empty when there is nothing to say |
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> pmd.decide(p, loss).table[["action", "risk", "runner_up", "margin"]].round(2)
+              action  risk runner_up  margin
+            0   wait  0.45     treat     0.5
+            1  treat  0.60      wait     3.0
+            2  treat  0.20      wait     7.0
         """
         return self._table.copy(deep=False)
 
     @property
     def prevalence(self) -> pd.Series | None:
-        """The prevalence that the decisions assume; its mean if uncertain, and None if unknown."""
+        """The prevalence that the decisions assume; its mean if uncertain, and None if unknown.
+
+        Examples:
+            >>> model = pmd.known(means={"well": 0, "ill": 2}, covariances=1)
+            >>> model.decide([[1.0]], prevalence_counts={"well": 89, "ill": 9}).prevalence.to_dict()
+            {'well': 0.9, 'ill': 0.1}
+        """
         shares = self._problem.shares
         return None if shares is None else pd.Series(shares, self._classes, name="prevalence", copy=True)
 
     @property
     def prevalence_draws(self) -> pd.DataFrame | None:
-        """Draws of an uncertain or estimated prevalence, a column per class; otherwise None."""
+        """Draws of an uncertain or estimated prevalence, a column per class; otherwise None.
+
+        Examples:
+            >>> model = pmd.known(means={"well": 0, "ill": 2}, covariances=1)
+            >>> model.decide([[1.0]], prevalence_counts={"well": 89, "ill": 9}).prevalence_draws.shape
+            (4000, 2)
+        """
         draws = self._problem.assumed.draws
         return None if draws is None else pd.DataFrame(draws.T, columns=self._classes, copy=True)
 
     @property
-    def _classes(self) -> pd.Index:
-        return self._problem.predictions.classes
-
-    @property
     def notes(self) -> list[str]:
-        """What there is to say about the batch as a whole."""
+        """What there is to say about the batch as a whole, such as that it contradicts the prevalence.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.2], "ill": [0.05, 0.8]})
+            >>> pmd.decide(p).notes
+            []
+        """
         return list(self._notes)
 
     @property
@@ -126,20 +169,39 @@ class Decisions(Displayed):
         """For each limited action: its `limit`, the places `used` and `wanted`, and the `worth` of one more.
 
         The worth is the fall in the total risk of all rows.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> pmd.decide(p, loss, capacity={"treat": 1}).capacity.round(2)
+                    limit  used  wanted  worth
+            action
+            treat       1     1       2    3.0
         """
         problem = self._problem
         return capacity_table(problem.risks, problem.chosen, problem.wanted, problem.limits, problem.actions)
 
-    def capacity_curve(self, action: Hashable, places: Iterable[int] | None = None) -> pd.DataFrame:
-        """By the number of `places` in one action: `total_risk`, `mean_risk` and the `worth` of one more.
+    def capacity_curve(self, action: Label, places: Iterable[int] | None = None) -> pd.DataFrame:
+        """Find how the risk falls as one action gets more places. Other limits stay as they are.
 
-        Other limits stay as they are. By default the curve runs to where more places are of no use.
+        Args:
+            action: The action whose places vary. It need not have a limit.
+            places: The numbers of places to try. By default they run to where more are of no use.
+
+        Returns:
+            For each number of `places`: the `total_risk`, the `mean_risk`, and the `worth` of one more.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> pmd.decide(p, loss).capacity_curve("treat")["total_risk"].round(2).to_dict()
+            {0: 11.25, 1: 4.25, 2: 1.25}
         """
         problem = self._problem
         return capacity_curve(problem.risks, problem.wanted, problem.limits, problem.actions, action, places)
 
-    def evaluate(self, truth: Any = None, *, reweight: bool = True) -> Evaluation:
-        """What the decisions cost, beside the minimum-error rule and every constant action.
+    def evaluate(self, truth: Column | None = None, *, reweight: bool = True) -> Evaluation:
+        """Find what the decisions cost, beside the minimum-error rule and every constant action.
 
         Args:
             truth: The true classes: a Series matched by index, one label per row, or a column's name.
@@ -147,42 +209,88 @@ class Decisions(Displayed):
                 `Fit.decide_left_out` use the training labels.
             reweight: Where a prevalence was stated, whether results stand for that population, and
                 not for the mix of classes in these rows.
+
+        Returns:
+            The mean costs per row, with their intervals.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> round(pmd.decide(p, loss).evaluate(["well", "well", "ill"]).cost, 2)
+            0.33
         """
-        return Evaluation(self._problem, self._labels if truth is None else truth, self._counts, reweight)
+        if truth is None:
+            truth = self._labels
+        return Evaluation(self._problem, truth, self._counts, reweight)
 
     def sensitivity(self) -> Sensitivity:
-        """How far each cost and the prevalence can move before actions change, and what is at stake."""
+        """Find how far each cost and the prevalence can move before actions change.
+
+        Returns:
+            The break-even points, and what is at stake beyond them.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> table = pmd.decide(p, loss).sensitivity().table
+            >>> table.loc["cost of wait if ill", ["low", "high"]].astype(float).round(2).tolist()
+            [1.5, 19.0]
+        """
         return Sensitivity(self._problem)
 
-    def value_of_measuring(self, features: Any = None) -> pd.Series | pd.DataFrame:
-        """For each row, the expected fall in risk from observing a missing feature; zero if it is known.
+    def value_of_measuring(self, features: Label | Iterable[Label] | None = None) -> pd.Series | pd.DataFrame:
+        """Find each row's expected fall in risk from observing a missing feature.
+
+        This is the value of information (Howard, 1966). It needs a model of the features, so decisions
+        made from probabilities alone do not have it.
 
         Args:
-            features: One name gives a Series. A list gives a column for each, measured by itself.
-                By default, every feature that some row lacks.
+            features: The name of a feature, or a list of names. By default, every feature that some
+                row lacks.
+
+        Returns:
+            For one name, a Series. Otherwise a column for each feature, measured by itself. The value is
+                zero for a row that has the feature.
+
+        Examples:
+            >>> model = pmd.known(means={"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
+            >>> model.decide(pd.DataFrame({"x": [np.nan, 1.5]})).value_of_measuring("x").round(2).tolist()
+            [0.34, 0.0]
         """
-        problem, predictions = self._problem, self._problem.predictions
+        predictions = self._problem.predictions
         if not isinstance(predictions, ModelPredictions):
             raise TypeError(
                 "The value of measuring needs a model of the features, and these decisions come from "
                 "probabilities alone. Use `fit.decide(rows, loss)`."
             )
-        known = pd.Index(predictions.fitted.schema.features, dtype=object, tupleize_cols=False)
+        all_features = pd.Index(predictions.fitted.schema.features, dtype=object, tupleize_cols=False)
         if features is None:
-            features = [name for name in known if len(missing_rows(predictions, name))]
-        one = not pd.api.types.is_list_like(features) or (
-            isinstance(features, tuple) and features in [*known]
-        )
-        names = [known[position_of(name, known, "feature")] for name in ([features] if one else features)]
-        values = {name: value_of_measuring(problem, predictions, name) for name in names}
-        table = pd.DataFrame(values, predictions.index)
-        return table.iloc[:, 0] if one else table
+            features = [name for name in all_features if len(missing_rows(predictions, name))]
+        requested, is_one_name = _as_names(features, all_features)
+        names = [all_features[position_of(name, all_features, "feature")] for name in requested]
+        values = {name: value_of_measuring(self._problem, predictions, name) for name in names}
+        table = pd.DataFrame(values, index=self._index)
+        return table.iloc[:, 0] if is_one_name else table
 
-    def explain(self, row: Hashable) -> Explanation:
-        """Why the row with this index label got its action: prevalence, each feature's evidence, costs."""
+    def explain(self, row: Label) -> Explanation:
+        """Show why one row got its action.
+
+        Args:
+            row: The row's label, which the index must have exactly once.
+
+        Returns:
+            The steps from the prevalence, through each feature's evidence, to the costs.
+
+        Examples:
+            >>> model = pmd.known(means={"well": 0, "ill": 2}, covariances=1)
+            >>> model.decide([[0.0], [2.0]]).explain(1).action
+            'ill'
+        """
         return Explanation(self._problem, row)
 
-    def report(self, path: str | PathLike[str], truth: Any = None, *, title: str = "Decision report") -> Path:
+    def report(
+        self, path: str | PathLike[str], truth: Column | None = None, *, title: str = "Decision report"
+    ) -> Path:
         """Write one self-contained HTML file for the people who must act on these decisions, or audit them.
 
         It holds the rows' index labels, and no feature values. An interrupted write leaves an old file whole.
@@ -194,69 +302,68 @@ class Decisions(Displayed):
 
         Returns:
             The file's path, which a notebook shows as the page itself.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> pmd.decide(p, loss).report("triage.html", title="Triage").name
+            'triage.html'
         """
         from pmdecide._report.document import write_report
 
         return write_report(self, path, truth, title)
 
+    @property
+    def _index(self) -> pd.Index:
+        return self._problem.predictions.index
+
+    @property
+    def _classes(self) -> pd.Index:
+        return self._problem.predictions.classes
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        return decision_table(self._problem)
+
     def _display(self) -> tuple[str, Sections]:
-        problem, n, assumed = self._problem, len(self), self._problem.assumed
-        counts, mean_risk = problem.by_action()
-        by_action = pd.DataFrame({"rows": counts, "mean risk": mean_risk}, problem.actions.rename("action"))
-        sections: list[tuple[str, list[str] | pd.DataFrame]] = [("Actions", by_action)]
-        heading = f"Prevalence, as {prevalence_source(problem)}"
-        if assumed.draws is not None:
-            low, high = interval(assumed.draws.copy())
-            shares = pd.DataFrame({"mean": assumed.shares, "low": low, "high": high}, self._classes)
-            sections.append((f"{heading}, with its 89% interval", shares))
-        elif problem.shares is not None:
-            sections.append((heading, [shares_line(self._classes, problem.shares)]))
+        problem = self._problem
+        sections = [actions_section(problem), prevalence_section(problem)]
         if np.isfinite(problem.limits).any():
             sections.append(("Capacity, and the worth of one more place", self.capacity))
-        remarks = [
-            f"{counted(len(rows), 'row')}: {text}" for text, rows in flags(problem).items() if len(rows)
-        ]
-        sections += [(title, lines) for title, lines in (("Notes", self.notes), ("Flags", remarks)) if lines]
-        if 0 < n <= _ROWS_TABULATED_TO_PRINT or (n and "_table" in vars(self)):
-            sections.append(("First rows of .table", self._table.head(5)))
-        return f"Decisions for {counted(n, 'row')}", sections
+        if self._notes:
+            sections.append(("Notes", self.notes))
+        sections.append(flags_section(problem))
+        table_is_cached = "_table" in vars(self)
+        if len(self) and (table_is_cached or len(self) <= _MOST_ROWS_TABULATED_TO_PRINT):
+            sections.append(("First rows of .table", self._table.head()))
+        title = f"Decisions for {counted(len(self), 'row')}"
+        return title, [section for section in sections if section is not None]
 
 
 def noticed(problem: Problem, usual: Callable[[], Mix | None] | None = None) -> Decisions:
-    """The decisions, with a warning if they lean on a training prevalence that the rows contradict."""
-    trained, notice = problem.predictions.trained_prevalence, None
-    if problem.prevalence is None and trained is not None:
-        notice = contradiction(problem.probabilities, trained, problem.predictions.classes, usual)
+    """The decisions, with a warning if they lean on a training prevalence that the rows contradict.
+
+    `usual` is as for `contradiction`.
+    """
+    trained = problem.predictions.trained_prevalence
+    if problem.prevalence is not None or trained is None:
+        return Decisions(problem)
+    notice = contradiction(problem.probabilities, trained, problem.predictions.classes, usual)
     if notice is None:
         return Decisions(problem)
     warn(notice)
     return Decisions(problem, notes=(notice,))
 
 
-def decide(
-    probabilities: xr.DataArray | pd.DataFrame | pd.Series | np.ndarray,
-    loss: Loss | Mapping[Any, Any] | pd.DataFrame | None = None,
-    *,
-    classes: Sequence[Any] | None = None,
-    class_dim: str | None = None,
-    prevalence: StatedPrevalence | None = None,
-    prevalence_counts: Mapping[Any, float] | pd.Series | None = None,
-    trained_prevalence: Mapping[Any, float] | pd.Series | None = None,
-    capacity: Mapping[Any, int] | None = None,
-) -> Decisions:
-    """Minimum-risk decisions from the class probabilities of any model.
+def _as_names(features: object, all_features: pd.Index) -> tuple[list[Label], bool]:
+    """The names in `features`, and whether it was one name. A tuple is one name if a feature has it."""
+    if isinstance(features, tuple) and features in all_features.tolist():
+        return [features], True
+    if _is_list_like(features):
+        return list(features), False
+    return [features], True
 
-    Args:
-        probabilities: Draws with dimensions chain, draw, rows and classes, whatever the last two
-            are called; or a DataFrame with a column per class; or such an array, with `classes`.
-        loss: The costs. None means minimum error.
-        classes: For probabilities of one class of two, `(other, positive)`. Also the labels of a
-            class dimension that has none.
-        class_dim: The dimension of the classes, where the values sum to one over both.
-        prevalence: The class probabilities in the population to be decided on, as in `Fit.decide`.
-        prevalence_counts: In place of `prevalence`, how many of each class a sample of it held.
-        trained_prevalence: Those in the model's training data; needed to change the prevalence.
-        capacity: The most rows that an action may take, as in `{"refer": 20}`.
-    """
-    predictions = SuppliedPredictions.read(probabilities, classes, trained_prevalence, class_dim)
-    return noticed(Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity))
+
+def _is_list_like(value: object) -> TypeGuard[Iterable[Label]]:
+    """Whether `value` holds several names. Text does not, though it can be iterated."""
+    return pd.api.types.is_list_like(value)

@@ -27,11 +27,12 @@ from pmdecide._models.tree import posterior_tree
 from pmdecide._models.updating import updated
 from pmdecide._public.check import Check
 from pmdecide._public.classifier import Classifier
-from pmdecide._public.decisions import Decisions, StatedPrevalence
+from pmdecide._public.decisions import Decisions
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.known import Known
 from pmdecide._public.left_out import left_out_decisions
 from pmdecide._storage import file as storage
+from pmdecide._types import StatedPrevalence
 
 if TYPE_CHECKING:
     import arviz as az

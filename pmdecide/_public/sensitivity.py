@@ -1,18 +1,19 @@
 """What if a cost, or the prevalence, is wrong."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pmdecide._decisions.capacity import position_of
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.sensitivity import CostParameter, SensitivityParameter, dials
+from pmdecide._decisions.sensitivity import SensitivityParameter
+from pmdecide._decisions.sensitivity_parameters import CostParameter, cost_parameters, prevalence_parameters
 from pmdecide._math.blocks import in_parallel
 from pmdecide._messages import counted, quoted
-from pmdecide._public.display import Displayed, Sections
+from pmdecide._public.display import Displayed, Section, Sections
+from pmdecide._types import Label
 
 
 class Sensitivity(Displayed):
@@ -20,30 +21,27 @@ class Sensitivity(Displayed):
 
     Made by `Decisions.sensitivity`. A loss is the mean extra risk per row of keeping the present
     actions when the other value is the true one.
+
+    Examples:
+        >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+        >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+        >>> pmd.decide(p, loss).sensitivity()
+        Sensitivity of 3 decisions
+        No action changes between low and high
+        ...
     """
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._costs, self._prevalences = dials(problem)
-        self._dials: list[SensitivityParameter] = [*self._costs.values(), *self._prevalences.values()]
-        summaries = list(self._each(lambda dial: dial.summary()))
-        names = pd.DataFrame(map(self._names, self._dials), dtype=object).set_index("parameter")
-        self._table = pd.concat([names, pd.DataFrame(summaries, names.index)], axis=1)
+        self._classes = problem.predictions.classes
+        self._costs = cost_parameters(problem)
+        self._prevalences = prevalence_parameters(problem)
+        self._parameters: list[SensitivityParameter] = [*self._costs.values(), *self._prevalences.values()]
 
-    def _each(self, work: Any) -> Any:
-        return in_parallel(work, self._dials, self._problem.label("Varying"))
-
-    def _names(self, dial: SensitivityParameter) -> dict[str, Any]:
-        label = self._problem.predictions.classes[dial.k]
-        if not isinstance(dial, CostParameter):
-            return {
-                "parameter": f"prevalence of {label}",
-                "kind": "prevalence",
-                "action": None,
-                "class": label,
-            }
-        action, kind = self._problem.actions[dial.action], "cost" if dial.by_row is None else "cost factor"
-        return {"parameter": f"{kind} of {action} if {label}", "kind": kind, "action": action, "class": label}
+        descriptions = [self._describe(parameter) for parameter in self._parameters]
+        labels = pd.DataFrame(descriptions, dtype=object).set_index("parameter")
+        summaries = pd.DataFrame(self._for_each_parameter(SensitivityParameter.summary), index=labels.index)
+        self._table = pd.concat([labels, summaries], axis=1)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -57,41 +55,66 @@ class Sensitivity(Displayed):
         | `down_to`, `up_to` | A lower and a higher value: half and double a positive cost, or the odds |
         | `down_changed`, `up_changed` | How many actions would change there |
         | `down_loss`, `up_loss` | What not changing them would lose per row |
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> table = pmd.decide(p, loss).sensitivity().table
+            >>> table[["value", "low", "high"]].loc["cost of wait if ill"].round(2).to_dict()
+            {'value': 9.0, 'low': 1.5, 'high': 19.0}
         """
         return self._table.copy()
 
-    def _by_stake(self) -> pd.DataFrame:
-        stakes = self._table[["down_loss", "up_loss"]].max(axis=1).to_numpy()
-        return self._table.iloc[np.argsort(-stakes, kind="stable")]
-
-    def _curve(self, dial: SensitivityParameter, values: Iterable[float] | None = None) -> pd.DataFrame:
-        grid = dial.grid() if values is None else np.array(values, float, ndmin=1)
-        for value in grid[~(np.isfinite(grid) & (grid >= dial.ends[0]) & (grid <= dial.ends[1]))][:1]:
-            raise ValueError(f"The {self._names(dial)['parameter']} cannot be {value:g}.")
-        changed, loss = dial.effects(grid)
-        columns = {"changed": changed, "share": changed / max(len(self._problem.chosen), 1), "loss": loss}
-        return pd.DataFrame(columns, pd.Index(grid, name="value"))
-
-    @cached_property
-    def _curves(self) -> pd.DataFrame:
-        return pd.concat(self._each(self._curve), keys=self._table.index)
-
     @property
     def curves(self) -> pd.DataFrame:
-        """By `parameter` and `value`: the rows `changed`, their `share`, and the `loss`."""
+        """By `parameter` and `value`: the rows `changed`, their `share`, and the `loss`.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> curves = pmd.decide(p, loss).sensitivity().curves
+            >>> curves.loc["cost of wait if ill"].loc[27.0].round(2).to_dict()
+            {'changed': 1.0, 'share': 0.33, 'loss': 0.13}
+        """
         return self._curves.copy()
 
-    def _cost(self, action: Hashable, label: Hashable) -> CostParameter:
-        actions, classes = self._problem.actions, self._problem.predictions.classes
-        return self._costs[position_of(action, actions, "action"), position_of(label, classes, "class")]
+    def cost(self, action: Label, label: Label, values: Iterable[float] | None = None) -> pd.DataFrame:
+        """Find what follows if one cost has other values.
 
-    def cost(self, action: Hashable, label: Hashable, values: Iterable[float] | None = None) -> pd.DataFrame:
-        """The curve for the cost of `action` when the class is `label`, at any `values`."""
-        return self._curve(self._cost(action, label), values)
+        Args:
+            action: The action whose cost varies.
+            label: The true class under which it has that cost.
+            values: The costs to try, or factors on a cost that varies by row. By default, those of `curves`.
 
-    def prevalence(self, label: Hashable, values: Iterable[float] | None = None) -> pd.DataFrame:
-        """The curve for one class's prevalence, at any `values`. The others keep their proportions."""
-        k = position_of(label, self._problem.predictions.classes, "class")
+        Returns:
+            By `value`: the rows whose action would be `changed`, their `share`, and the `loss`.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> pmd.decide(p, loss).sensitivity().cost("wait", "ill", [1, 9, 25])["changed"].to_dict()
+            {1.0: 1, 9.0: 0, 25.0: 1}
+        """
+        return self._curve(self._cost_parameter(action, label), values)
+
+    def prevalence(self, label: Label, values: Iterable[float] | None = None) -> pd.DataFrame:
+        """Find what follows if one class has another prevalence. The others keep their proportions.
+
+        Args:
+            label: The class whose prevalence varies.
+            values: The prevalences to try, from zero to one. By default, those of `curves`.
+
+        Returns:
+            By `value`: the rows whose action would be `changed`, their `share`, and the `loss`.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> decisions = pmd.decide(p, loss, trained_prevalence={"well": 0.5, "ill": 0.5})
+            >>> decisions.sensitivity().prevalence("ill", [0.01, 0.1, 0.5])["changed"].to_dict()
+            {0.01: 2, 0.1: 1, 0.5: 0}
+        """
+        k = position_of(label, self._classes, "class")
         if k not in self._prevalences:
             raise ValueError(
                 f"The prevalence of {quoted(label)} is unknown, zero or one, so it cannot be varied. State one "
@@ -99,25 +122,83 @@ class Sensitivity(Displayed):
             )
         return self._curve(self._prevalences[k], values)
 
-    def break_even(self, action: Hashable, label: Hashable) -> pd.DataFrame:
-        """For each row, the values of one cost, `low` to `high`, between which it keeps its action."""
+    def break_even(self, action: Label, label: Label) -> pd.DataFrame:
+        """Find the values of one cost between which each row keeps its action. There must be no capacity.
+
+        Args:
+            action: The action whose cost varies.
+            label: The true class under which it has that cost.
+
+        Returns:
+            Each row's range, from `low` to `high`. An end is infinite if no value changes the action.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> pmd.decide(p, loss).sensitivity().break_even("wait", "ill").round(2)
+                low  high
+            0  -inf  19.0
+            1  1.50   inf
+            2  0.25   inf
+        """
         if self._problem.limited:
             raise ValueError(
                 "Under a capacity, rows compete and have no break-even of their own. See `.table`."
             )
-        return pd.DataFrame(
-            self._cost(action, label).ranges().T, self._problem.predictions.index, ["low", "high"]
-        )
+        ranges = self._cost_parameter(action, label).ranges()
+        return pd.DataFrame(ranges.T, index=self._problem.predictions.index, columns=["low", "high"])
+
+    def _for_each_parameter[T](self, work: Callable[[SensitivityParameter], T]) -> list[T]:
+        """The result of `work` for each row of `table`."""
+        return list(in_parallel(work, self._parameters, self._problem.label("Varying")))
+
+    def _describe(self, parameter: SensitivityParameter) -> dict[str, Label]:
+        """The labels in a parameter's row of `table`."""
+        label = self._classes[parameter.k]
+        if isinstance(parameter, CostParameter):
+            action = self._problem.actions[parameter.action]
+            kind = "cost" if parameter.by_row is None else "cost factor"
+            name = f"{kind} of {action} if {label}"
+        else:
+            action = None
+            kind = "prevalence"
+            name = f"prevalence of {label}"
+        return {"parameter": name, "kind": kind, "action": action, "class": label}
+
+    def _cost_parameter(self, action: Label, label: Label) -> CostParameter:
+        """The parameter for the cost of `action` when the class is `label`."""
+        position = position_of(action, self._problem.actions, "action")
+        k = position_of(label, self._classes, "class")
+        return self._costs[position, k]
+
+    def _curve(self, parameter: SensitivityParameter, values: Iterable[float] | None = None) -> pd.DataFrame:
+        """One parameter's part of `curves`, at the user's `values` or on its own grid."""
+        grid = parameter.grid() if values is None else np.array(values, float, ndmin=1)
+        impossible = grid[~parameter.allows(grid)]
+        if len(impossible):
+            name = self._describe(parameter)["parameter"]
+            raise ValueError(f"The {name} cannot be {impossible[0]:g}.")
+        effects = parameter.effects(grid)
+        columns = {"changed": effects.n_changed, "share": effects.share_changed, "loss": effects.loss}
+        return pd.DataFrame(columns, index=pd.Index(grid, name="value"))
+
+    @cached_property
+    def _curves(self) -> pd.DataFrame:
+        return pd.concat(self._for_each_parameter(self._curve), keys=self._table.index)
+
+    def _by_stake(self) -> pd.DataFrame:
+        """`table`, with the parameter that can lose the most first."""
+        stakes = self._table[["down_loss", "up_loss"]].max(axis=1).to_numpy()
+        return self._table.iloc[np.argsort(-stakes, kind="stable")]
 
     def _display(self) -> tuple[str, Sections]:
-        table = self._by_stake().drop(columns=["kind", "action", "class"])
-        sections: list[tuple[str, list[str] | pd.DataFrame]] = [
-            ("No action changes between low and high", table.iloc[:, :3]),
-            (
-                "Further off: the actions that would change, and the loss per row of keeping them",
-                table.iloc[:, 3:],
-            ),
+        table = self._by_stake()
+        break_even = table[["value", "low", "high"]]
+        further_off = table[["down_to", "down_changed", "down_loss", "up_to", "up_changed", "up_loss"]]
+        sections: list[Section] = [
+            ("No action changes between low and high", break_even),
+            ("Further off: the actions that would change, and the loss per row of keeping them", further_off),
         ]
         if self._problem.shares is None:
             sections.append(("Prevalence", ["Not varied: that needs `trained_prevalence=`."]))
-        return f"Sensitivity of {counted(len(self._problem.chosen), 'decision')}", sections
+        return f"Sensitivity of {counted(self._problem.n_rows, 'decision')}", sections

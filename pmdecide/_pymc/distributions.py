@@ -1,7 +1,6 @@
 """Draws of the costs and prevalences that users write as PyMC distributions."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 import pymc as pm
@@ -10,32 +9,50 @@ from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import rvs_in_graph
 from pytensor.tensor import TensorVariable
 
-from pmdecide._decisions.uncertain import DRAWS, Uncertain
 from pmdecide._math.arrays import Floats
 
-_MOST_NOISE = 0.08
-_UNCOMPILED = "FAST_COMPILE"  # compiling would take longer than drawing
+# A mean whose standard error is a larger share of the draws' size than this rests on a few extreme draws.
+_MOST_RELATIVE_ERROR = 0.08
+
+# PyTensor's mode for running a graph as it is. Compiling would take longer than drawing.
+_UNCOMPILED = "FAST_COMPILE"
 
 
-def draw_jointly(variables: Mapping[str, TensorVariable]) -> list[Uncertain]:
-    """A variable that several entries share takes one value in each draw. Keys name them in errors."""
+def draw_jointly(
+    variables: Mapping[str, TensorVariable], n_draws: int, seed: int
+) -> dict[str, tuple[Floats, float]]:
+    """The draws `(n_draws,)` and the mean of each scalar variable. The keys name the variables in errors.
+
+    A variable that several entries share takes one value in each draw.
+    """
     for what, variable in variables.items():
         if variable.ndim:
             raise ValueError(f"{what} is a distribution of several numbers. Give a distribution of one.")
-    drawn = pm.draw(list(variables.values()), DRAWS, random_seed=0, mode=_UNCOMPILED)
-    return [
-        Uncertain.of(draws, what, _mean(variable, draws, what))
-        for (what, variable), draws in zip(variables.items(), drawn, strict=True)
-    ]
+    all_draws = pm.draw(list(variables.values()), n_draws, random_seed=seed, mode=_UNCOMPILED)
+    drawn = {}
+    for (what, variable), draws in zip(variables.items(), all_draws, strict=True):
+        exact = _exact_mean(variable)
+        drawn[what] = draws, _mean_of_draws(draws, what) if exact is None else exact
+    return drawn
 
 
-def _mean(variable: TensorVariable, draws: Floats, what: str) -> float:
-    """Exact where PyMC knows it; otherwise that of the draws, unless it is mostly noise."""
-    if variable.owner is not None and not rvs_in_graph(variable.owner.inputs):
-        with suppress(NotImplementedError, UndefinedMomentException):
-            if np.isfinite(exact := float(mean(variable).eval(mode=_UNCOMPILED))):
-                return exact
-    if not draws.std() / np.sqrt(len(draws)) <= _MOST_NOISE * np.abs(draws).mean():
+def _exact_mean(variable: TensorVariable) -> float | None:
+    """The mean by PyMC's formula; None if there is none, or if it is not finite."""
+    # With random parameters, the formula would give the mean at one draw of them.
+    if variable.owner is None or rvs_in_graph(variable.owner.inputs):
+        return None
+    try:
+        exact = float(mean(variable).eval(mode=_UNCOMPILED))
+    except (NotImplementedError, UndefinedMomentException):
+        return None
+    return exact if np.isfinite(exact) else None
+
+
+def _mean_of_draws(draws: Floats, what: str) -> float:
+    """The mean of `draws` `(S,)`, which is refused if it is mostly noise."""
+    standard_error = draws.std() / np.sqrt(len(draws))
+    is_precise = standard_error <= _MOST_RELATIVE_ERROR * np.abs(draws).mean()
+    if not is_precise:
         raise ValueError(
             f"{what} has no finite mean, or tails too heavy for {len(draws):,} draws to find it. Give a "
             "distribution with lighter tails, or draws of your own."

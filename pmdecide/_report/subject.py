@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.realised import Truth
 from pmdecide._decisions.supplied import SuppliedPredictions
+from pmdecide._decisions.truth import Truth
 from pmdecide._math.arrays import Ints
 from pmdecide._math.assignment import cheapest_assignment
 from pmdecide._models.predictions import ModelPredictions
