@@ -1,105 +1,95 @@
-"""Saving and loading."""
+"""Saving and loading: the format's version, and what to say of a file that cannot be loaded."""
 
-import json
 import os
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Final
+from typing import BinaryIO
 
+import h5py
 import numpy as np
-import xarray as xr
 
-from pmdecide._data.screening import anonymous
-from pmdecide._decisions.usual_mix import training_mix
-from pmdecide._diagnostics.findings import examine
 from pmdecide._files import replacing
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.held_out import training_rows
-from pmdecide._models.sampled import SampledPosterior
-from pmdecide._models.tree import posterior_tree
-from pmdecide._storage.codec import Reader, Writer
+from pmdecide._models.stored import Group
+from pmdecide._storage import netcdf
+from pmdecide._storage.fit import fit_from_stored, fit_to_stored
+from pmdecide._storage.migration import migrated
+from pmdecide._storage.version_1 import read_version_1
 
-FORMAT = 1
-_ENGINE: Final = "h5netcdf"
-_MOST_SHOWN_NUMBERS = 12_000_000
+FORMAT = 2
 
-
-def _to_store(fitted: FittedModel, with_rows: bool) -> FittedModel:
-    """Without the rows, a fit keeps what they said: its envelope, its check and its usual mix of classes."""
-    if with_rows:
-        training = training_rows(fitted, "`training_rows=True`")
-        numbers = replace(training.rows, fences=None).block().numbers
-        return replace(
-            fitted.without_rows(), training=replace(training, rows=replace(training.rows, numbers=numbers))
-        )
-    bare = replace(fitted.without_rows(), notes=tuple(map(anonymous, fitted.notes)))
-    if fitted.training is None:
-        return bare
-    check = {
-        topic: (verdict.anonymous or verdict.seen, verdict.remedy)
-        for topic, verdict in examine(fitted).items()
-    }
-    return replace(bare, stored_check=check, stored_mix=tuple(training_mix(fitted)))
-
-
-def _arviz_groups(fitted: FittedModel) -> dict[str, xr.Dataset]:
-    """A sampler's draws are needed. Others are there only for ArviZ, so they leave out what is large."""
-    if isinstance(posterior := fitted.lead.posterior, SampledPosterior):
-        groups = {"posterior": posterior.variables, "sample_stats": posterior.sample_stats}
-        return {name: group for name, group in groups.items() if group}
-    small = fitted.drawn_numbers(fitted.lead, fitted.sampling.size) <= _MOST_SHOWN_NUMBERS
-    return {"posterior": posterior_tree(fitted, covariance=False, features=small)["posterior"].to_dataset()}
+# What follows from a part that is absent, or is not what its name says.
+_INCOMPLETE = (ValueError, LookupError, TypeError, AttributeError, AssertionError)
 
 
 def save(fitted: FittedModel, path: str | os.PathLike[str], with_rows: bool) -> None:
-    groups = _arviz_groups(fitted)
-    write = Writer({id(group): name for name, group in groups.items()})
-    text = json.dumps(write(_to_store(fitted, with_rows)), allow_nan=False, separators=(",", ":"))
-    own = xr.Dataset(
-        {
-            "description": ("byte", np.frombuffer(text.encode(), np.uint8)),
-            "numbers": ("number", np.concatenate(write.arrays)),
-        }
-    )
-    tree = xr.DataTree.from_dict({**groups, "pmdecide": own})
-    tree.attrs = {"pmdecide_format": FORMAT, "pmdecide_version": version("pmdecide")}
-    checksums = {
-        f"/{name}": {
-            key: {"fletcher32": True}
-            for key, values in group.items()
-            if values.size and values.dtype.kind in "iuf"
-        }
-        for name, group in (groups | {"pmdecide": own}).items()
-    }
+    header = Group(attributes={"pmdecide_format": FORMAT, "pmdecide_version": version("pmdecide")})
+    root = header | fit_to_stored(fitted, with_rows)
     with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine=_ENGINE, encoding=checksums)
+        netcdf.write(root, scratch)
 
 
 def load(path: str | os.PathLike[str]) -> FittedModel:
     shown = repr(os.fspath(path))
-    with Path(path).expanduser().open("rb") as file:
-        try:
-            tree = xr.load_datatree(file, engine=_ENGINE)
-        except (OSError, ValueError, KeyError, RuntimeError) as error:
-            raise ValueError(
-                f"{shown} is not a readable netCDF file: it is truncated, damaged or of another kind ({error}). "
-                "Copy it again, or save the fit anew with `fit.save`."
-            ) from error
-    if "pmdecide_format" not in tree.attrs:
+    with Path(path).expanduser().open("rb") as stream:
+        root = _read(stream, shown)
+    with _refusing_incomplete(shown):
+        return fit_from_stored(root)
+
+
+def _read(stream: BinaryIO, shown: str) -> Group:
+    """The file's tree, in the current format."""
+    with _refusing_unreadable(shown):
+        file = h5py.File(stream)
+    with file:
+        if _format(file, shown) == FORMAT:
+            with _refusing_unreadable(shown):
+                if not netcdf.is_intact(file, stream):
+                    raise ValueError("its checksum does not match its contents")
+                return netcdf.read(file)
+        with _refusing_unreadable(shown):
+            contents = read_version_1(file, stream)
+    with _refusing_incomplete(shown):
+        return migrated(*contents)
+
+
+def _format(file: h5py.File, shown: str) -> int:
+    """The version of the file's format, which is one that can be read."""
+    with _refusing_unreadable(shown):
+        attributes = file.attrs
+        number = np.asarray(attributes["pmdecide_format"]).item() if "pmdecide_format" in attributes else None
+    if not isinstance(number, int) or number < 1:
         raise ValueError(
             f"{shown} was not saved by pmdecide. If it holds an ArviZ tree, open it with `az.from_netcdf`."
         )
-    if tree.attrs["pmdecide_format"] != FORMAT:
+    if number > FORMAT:
+        with _refusing_unreadable(shown):
+            release = np.asarray(attributes.get("pmdecide_version")).astype(str)
         raise ValueError(
-            f"{shown} has format version {tree.attrs['pmdecide_format']}, from a newer pmdecide "
-            f"({tree.attrs.get('pmdecide_version')}); this one reads version {FORMAT}. Upgrade pmdecide."
+            f"{shown} has format version {number}, from a newer pmdecide ({release}); this one reads "
+            f"versions up to {FORMAT}. Upgrade pmdecide."
         )
+    return number
+
+
+@contextmanager
+def _refusing_unreadable(shown: str) -> Iterator[None]:
     try:
-        groups = {name: child.to_dataset() for name, child in tree.children.items()}
-        description = json.loads(groups["pmdecide"]["description"].to_numpy().tobytes())
-        return Reader(groups["pmdecide"]["numbers"].to_numpy(), groups)(description)
-    except (KeyError, ValueError, TypeError) as error:
+        yield
+    except Exception as error:  # h5py and xarray raise errors of many types for a damaged file
+        raise ValueError(
+            f"{shown} is not a readable netCDF file: it is truncated, damaged or of another kind ({error}). "
+            "Copy it again, or save the fit anew with `fit.save`."
+        ) from error
+
+
+@contextmanager
+def _refusing_incomplete(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except _INCOMPLETE as error:
         raise ValueError(
             f"{shown} lacks part of a saved fit, or was edited ({error!r}). Save the fit anew."
         ) from error

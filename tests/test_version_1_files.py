@@ -1,0 +1,100 @@
+"""Files of format version 1 answer as they did in the release that wrote them."""
+
+import json
+import runpy
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import COSTS
+
+import pmdecide as pmd
+
+FOLDER = Path(__file__).parent / "fixtures" / "version-1"
+QUESTIONS = runpy.run_path(str(FOLDER / "questions.py"))
+NAMES = sorted(path.stem for path in FOLDER.glob("*.json"))
+
+
+def answers(name, fit):
+    """The files hold few draws, so those by NUTS warn that they have not converged."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        return QUESTIONS["answers"](name, fit)
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def fit(name):
+    return pmd.load(FOLDER / f"{name}.nc")
+
+
+@pytest.fixture(scope="module")
+def actual(name, fit):
+    return answers(name, fit)
+
+
+@pytest.fixture(scope="module")
+def expected(name):
+    return json.loads((FOLDER / f"{name}.json").read_text("utf-8"))
+
+
+def assert_close(actual, expected):
+    if isinstance(expected, dict):
+        assert actual == expected  # refused, in the same words
+    else:
+        np.testing.assert_allclose(actual, expected, rtol=1e-8, atol=1e-12)
+
+
+def test_what_needs_no_draws_is_the_same(actual, expected):
+    for question in ("probabilities", "weights", "members", "update", "loo", "plug_in"):
+        assert_close(actual[question], expected[question])
+    for column in ("risk", "margin"):
+        assert_close(actual["decisions"][column], expected["decisions"][column])
+    for column in ("action", "runner_up", "flag"):
+        assert actual["decisions"][column] == expected["decisions"][column]
+    assert actual["classes"] == expected["classes"]
+    assert actual["check"] == expected["check"]
+    assert actual["repr"].splitlines()[0] == expected["repr"].splitlines()[0]
+
+
+def test_draws_agree_within_monte_carlo_error(name, fit, actual, expected):
+    if name.startswith("auto"):
+        assert "prevalence" in actual["idata"]
+        return
+    n_draws = fit.idata.posterior.sizes["chain"] * fit.idata.posterior.sizes["draw"]
+    for variable, moments in expected["idata"].items():
+        difference = np.subtract(actual["idata"][variable]["mean"], moments["mean"])
+        sd = np.hypot(actual["idata"][variable]["sd"], moments["sd"])
+        assert (np.abs(difference) <= 5 * sd / np.sqrt(n_draws) + 1e-12).all(), variable
+    # A tail's quantile from a hundred draws is rough, and all the more where risks are skewed.
+    before = np.array([expected["decisions"]["risk_low"], expected["decisions"]["risk_high"]])
+    after = np.array([actual["decisions"]["risk_low"], actual["decisions"]["risk_high"]])
+    width = np.maximum(before[1] - before[0], after[1] - after[0])
+    shift = np.abs(after - before) / (width + 0.05)
+    assert shift.max() < 0.9
+    assert shift.mean() < 0.2
+
+
+def test_it_saves_as_version_2_and_loads_the_same(name, fit, actual, tmp_path):
+    with_rows = not isinstance(actual["loo"], dict)
+    fit.save(tmp_path / "fit.nc", training_rows=with_rows)
+    loaded = pmd.load(tmp_path / "fit.nc")
+    assert answers(name, loaded) == actual
+    assert loaded.idata.identical(fit.idata)
+
+
+@pytest.mark.parametrize("kind", ["auto", "sampled"])
+def test_the_earliest_files_open(kind):
+    """The files, and the decisions beside them, were written by the first release."""
+    expected = pd.read_csv(FOLDER / f"early-{kind}.csv", index_col=0)
+    fit = pmd.load(FOLDER / f"early-{kind}.nc")
+    table = fit.decide(expected, COSTS).table
+    assert table["action"].tolist() == expected["action"].tolist()
+    np.testing.assert_allclose(table["risk"], expected["risk"], rtol=1e-8)
+    assert len(fit.check().table) == 6 and "prevalence" in fit.idata.posterior
