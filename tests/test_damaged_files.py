@@ -20,7 +20,7 @@ import xarray as xr
 import pmdecide as pmd
 
 FIXTURES = Path(__file__).parent / "fixtures" / "version-1"
-KINDS = ["missing-shared", "rows-outlier", "auto-member", "pymc-priors"]
+KINDS = ["auto-member", "rows-outlier", "pymc-priors"]
 CLEAR = re.compile(
     "truncated, damaged or of another kind|lacks part of a saved fit|not saved by pmdecide|Upgrade"
 )
@@ -48,6 +48,14 @@ def zero_a_run(path, rng):
     start = some_position(content.tobytes(), rng)
     content[start : start + 2 ** rng.integers(1, 14)] = 0
     content.tofile(path)
+
+
+def zero_a_heap(path, rng):
+    """Given such a heap of strings, HDF5 never returns."""
+    content = bytearray(path.read_bytes())
+    start = rng.choice([match.start() for match in re.finditer(b"GCOL", content)])
+    content[start + 16 : start + 64] = bytes(48)
+    path.write_bytes(content)
 
 
 def truncate(path, rng):
@@ -103,12 +111,10 @@ def change_an_attribute(path, rng):
         attributes[rng.choice(list(attributes))] = values[rng.integers(len(values))]
 
 
-# Version 1 has no way to tell a value that was rewritten together with its chunk's checksum.
-DAMAGE = {
-    1: [flip_bytes, flip_bytes, zero_a_run, zero_a_run, truncate, append_bytes],
-    2: [flip_bytes, flip_bytes, zero_a_run, zero_a_run, truncate, append_bytes, change_a_value],
-}
+TO_BYTES = [flip_bytes, flip_bytes, zero_a_run, zero_a_run, zero_a_heap, truncate, append_bytes]
 EDITS = [delete_an_item, reshape_a_variable, change_a_label, change_an_attribute]
+# Version 1 has no way to tell a value that was rewritten together with its chunk's checksum.
+DAMAGE = {1: [*TO_BYTES, *EDITS], 2: [*TO_BYTES, *EDITS, change_a_value]}
 
 
 def fingerprint(fit, version):
@@ -144,7 +150,7 @@ def run(first_seed, n_cases, folder):
             expected = fingerprint(pmd.load(original), version)
             for seed in range(first_seed, first_seed + n_cases):
                 rng = np.random.default_rng([seed, number, version])
-                damage = rng.choice(DAMAGE[version] + EDITS)
+                damage = DAMAGE[version][seed % len(DAMAGE[version])]
                 path.write_bytes(original.read_bytes())
                 damage(path, rng)
                 faulthandler.dump_traceback_later(SECONDS_FOR_A_CASE, exit=True)

@@ -22,6 +22,8 @@ MANUAL = (TESTS.parent / "docs" / "saving.md").read_text("utf-8")
 KINDS = ["auto", "missing-shared", "spherical", "stated-prior", "text-only", "pymc-priors", "nuts-conjugate"]
 KINDS_WITH_ROWS = ["rows", "rows-outlier", "student-t"]
 NOT_WRITTEN = {("MODEL", "n_predictive_completions")}
+# Observed rows weigh what they count, so of the two groups of moments only the completed one has a mass.
+NEVER_NEEDED = {("MODEL/statistics/observed", "mass")}
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +80,7 @@ def test_variables_are_those_of_the_manual(groups):
             listed = documented[name, variable]
             expected = [dim.strip("[]") for dim in listed if dim[0] != "[" or dim[1:-1] in values.dims]
             assert list(values.dims) == expected, (name, variable)
-    assert saved == set(documented) - {("MODEL/statistics/observed", "mass")}
+    assert saved == set(documented) - NEVER_NEEDED
 
 
 def test_dimensions_are_those_of_the_manual(groups):
@@ -119,6 +121,7 @@ def test_whatever_a_sampler_returns_is_kept(tmp_path):
         "effect": (tuple(coords), np.arange(16, dtype=np.float32).reshape(2, 2, 2, 2)),
         "site::sd": (("unlabelled",), np.array([np.nan, np.inf, 1.0])),
         "diverging": ((), np.True_),
+        "message": (("unlabelled",), np.array([None, "too far", None], object)),
     }
     dataset = xr.Dataset(variables, coords, {"time": 1.5, "tune": 500, "by": "", "dims": ["chain", "draw"]})
     path = tmp_path / "draws.nc"

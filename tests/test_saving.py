@@ -131,12 +131,13 @@ def test_the_readme_fit_is_small(path):
 
 def test_a_fit_to_many_text_columns_is_small(path):
     rng = np.random.default_rng(0)
-    kind = np.arange(156) % 4
-    table = pd.DataFrame({"x": rng.normal(kind)})
-    shared = rng.integers(3, size=len(kind))
+    kind = np.arange(156) % 3
+    shared = rng.integers(15, size=len(kind))
+    table = pd.DataFrame()
     for column in range(10):
-        levels = (kind * shared + rng.integers(8, size=len(kind))) % (10 + column % 6)
-        table[f"t{column}"] = [f"level {level}" for level in levels]
+        levels = shared + (rng.random(len(kind)) < 0.2) * kind * (column + 1)
+        table[f"t{column}"] = [f"level {level}" for level in levels % (10 + column % 6)]
+    table["x"] = kind + rng.standard_t(3, len(kind))
     fit = pmd.fit(table, kind, random_seed=1)
     assert any("0/1 features" in member.assumptions for member in fit.members)
     fit.save(path)

@@ -21,7 +21,7 @@ from pmdecide._storage.version_1 import read_version_1
 FORMAT = 2
 
 # What follows from a part that is absent, or is not what its name says.
-_INCOMPLETE = (ValueError, LookupError, TypeError, AttributeError, AssertionError)
+_INCOMPLETE = (ValueError, LookupError, TypeError, AttributeError, AssertionError, FloatingPointError)
 
 
 def save(fitted: FittedModel, path: str | os.PathLike[str], with_rows: bool) -> None:

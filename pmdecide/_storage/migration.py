@@ -25,7 +25,8 @@ _MATRICES = ("class", "feature", "feature_bis")
 def migrated(description: Json, numbers: Floats, trace: dict[str, Group]) -> Group:
     """The root group. `trace` holds the groups that a sampler made, if one did."""
     resolver = _Resolver(numbers)
-    fit = resolver.resolve(description)
+    with np.errstate(invalid="raise"):  # a NaN where a whole number belongs
+        fit = resolver.resolve(description)
     if resolver.n_numbers_read != len(numbers):
         raise ValueError("The description does not account for all the numbers.")
     return Group(children={**trace, "fit": _fit(fit)})

@@ -15,6 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 import h5py
 import numpy as np
+import pandas as pd
 from h5py import h5a, h5d, h5ds, h5g, h5o, h5p, h5s, h5t
 
 from pmdecide._models.stored import Group, Variable
@@ -31,6 +32,7 @@ _UNLABELLED = "This is a netCDF dimension but not a netCDF variable."
 
 # netCDF has no booleans or times. These are stored as whole numbers, in the way that xarray understands.
 _TIME_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_MISSING_TEXT = "(missing)"  # stands for None among strings, as in a sampler's messages
 
 
 class _Dimension(NamedTuple):
@@ -158,8 +160,12 @@ def _storable(values: np.ndarray) -> tuple[np.ndarray, dict[bytes, str]]:
         unit = _TIME_UNITS[np.datetime_data(values.dtype)[0]]
         units = f"{unit} since 1970-01-01" if kind == "M" else unit
         return values.astype(np.int64), {b"dtype": values.dtype.name, b"units": units}
+    attributes = {}
+    if kind == "O" and pd.isna(values).any():
+        values = np.where(pd.isna(values), _MISSING_TEXT, values)
+        attributes[b"missing_value"] = _MISSING_TEXT
     texts = [_utf8(str(value)) for value in values.ravel().tolist()]
-    return np.array(texts, h5py.string_dtype()).reshape(values.shape), {}
+    return np.array(texts, h5py.string_dtype()).reshape(values.shape), attributes
 
 
 def _utf8(text: str) -> bytes:
@@ -224,7 +230,12 @@ def _read_values(dataset: h5d.DatasetID, shape: tuple[int, ...]) -> np.ndarray:
     values = np.empty(shape, dataset.dtype)
     dataset.read(h5s.ALL, h5s.ALL, values)
     if values.dtype.kind == "O":
-        return np.array([text.decode() for text in values.ravel()], str).reshape(shape)
+        values = np.array([text.decode() for text in values.ravel()], str).reshape(shape)
+        if h5a.exists(dataset, b"missing_value"):
+            missing = values == _MISSING_TEXT
+            values = values.astype(object)
+            values[missing] = None
+        return values
     if h5a.exists(dataset, b"dtype"):
         return values.astype(_read_text(h5a.open(dataset, b"dtype")))
     return values
