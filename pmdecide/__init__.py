@@ -7,7 +7,8 @@ from types import ModuleType
 from pmdecide import datasets
 from pmdecide._decisions.loss import Loss
 from pmdecide._messages import DataWarning
-from pmdecide._models.specs import Auto, ConjugatePrior, Gaussian, StudentT
+from pmdecide._models.conjugate_prior import ConjugatePrior
+from pmdecide._models.kinds import Auto, Gaussian, StudentT
 from pmdecide._public.check import Check
 from pmdecide._public.decide import decide
 from pmdecide._public.decisions import Decisions

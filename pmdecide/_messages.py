@@ -57,3 +57,18 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
     if number != 1:
         noun = plural or f"{noun}s"
     return f"{number:,.10g} {noun}"
+
+
+_MOST_NUMBERS_SHOWN = 6
+
+
+def numbers(values: np.ndarray) -> str:
+    """One number if all agree, a few in full, or else their range."""
+    flat = np.ravel(values)
+    if (flat == flat[0]).all():
+        return f"{flat[0]:.4g}"
+    if np.ndim(values) == 2 and (values == values[0]).all():
+        flat = values[0]
+    if len(flat) > _MOST_NUMBERS_SHOWN:
+        return f"{flat.min():.3g} to {flat.max():.3g}"
+    return f"[{', '.join(f'{value:.4g}' for value in flat)}]"

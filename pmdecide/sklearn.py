@@ -1,6 +1,5 @@
 """A scikit-learn estimator over `pmdecide.fit`. It needs the extra `pmdecide[sklearn]`."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pmdecide._data.frames import as_frame, tidy
 from pmdecide._data.levels import is_declared, positions
-from pmdecide._decisions.loss import Loss
+from pmdecide._decisions.loss import LossLike
 from pmdecide._math.arrays import Ints
 from pmdecide._math.risk import first_least
 from pmdecide._messages import listed, quoted
-from pmdecide._models.specs import Model
+from pmdecide._models.base import ModelSpec
 from pmdecide._public.fit import fit
-from pmdecide._types import Column, Label, Table
+from pmdecide._types import Column, Table
 
 __all__ = ["BayesClassifier"]
 
@@ -53,8 +52,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: Model | None = None,
-        loss: Loss | Mapping[Label, object] | pd.DataFrame | None = None,
+        model: ModelSpec | None = None,
+        loss: LossLike | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.model = model

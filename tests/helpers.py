@@ -1,8 +1,13 @@
 """Data and independent reference computations that several test files share."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import stats
+
+from pmdecide._models.ensemble.model import Ensemble, value_range
+from pmdecide._models.proportions import Proportions
 
 STRUCTURES = ["spherical", "shared", "diagonal", "full"]
 SIZES = {"pike": 23, "bream": 9, "carp": 41}  # unsorted and unequal on purpose
@@ -58,3 +63,15 @@ def log_joint_by_scipy(fit, row, tails=None):
         density = stats.multivariate_t(mean, cov, tails) if tails else stats.multivariate_normal(mean, cov)
         out[s, k] += density.logpdf(x[seen])
     return out
+
+
+def with_model(classifier, model):
+    """The same kind of classifier, around another model."""
+    return type(classifier)(replace(classifier._fitted, model=model))
+
+
+def averaged(fit, members, weights, concentration=50):
+    """`fit`, with an ensemble of these members in place of its model."""
+    weights = Proportions(np.array(weights), concentration * np.array(weights))
+    ranges = value_range(fit._fitted.summary, members[0].numeric_columns)
+    return with_model(fit, Ensemble.of(members, weights, ranges))

@@ -5,11 +5,10 @@ from dataclasses import replace
 import arviz as az
 import numpy as np
 import pandas as pd
-from helpers import fish, with_gaps
+from helpers import fish, with_gaps, with_model
 from pytensor.compile.mode import Mode
 
-import pmdecide as pmd
-from pmdecide._models.learning import learn
+from pmdecide._models.gaussian.conjugate import ConjugateModel
 
 # Every rewrite that a compiled model gets, but no compiler.
 REWRITTEN = Mode("py", "fast_run").excluding("fusion")
@@ -25,10 +24,13 @@ def awkward(seed=0, gaps=0.15, **options):
 
 
 def relearned(fit, **changes):
-    """A fit whose recipe no named model gives, as members of `Auto` have."""
+    """A fit whose spec no named model gives, as members of `Auto` have."""
     fitted = fit._fitted
-    member = learn(replace(fitted.lead.recipe, **changes), fitted.training, fitted.census, fitted.sampling)
-    return pmd.Fit(replace(fitted, members=(member,)))
+    model = fitted.model
+    rows = fitted.dataset, fitted.summary, fitted.sampling
+    return with_model(
+        fit, ConjugateModel.fit(replace(model.spec, **changes), *rows, model.prevalence, model.calibration)
+    )
 
 
 def discrepancies(one, other):

@@ -3,7 +3,9 @@
 import pickle
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
+from unittest import mock
 
 import arviz as az
 import numpy as np
@@ -16,18 +18,18 @@ from pymc_helpers import REWRITTEN, UNCOMPILED
 from scipy import special, stats
 
 import pmdecide as pmd
-from pmdecide._data.reading import read_training
-from pmdecide._data.screening import screened
-from pmdecide._models.fitting import fit_source, read_model
-from pmdecide._models.sampling import read_sampling
+from pmdecide._models.sampled import nuts
+from pmdecide._models.sampled.robust_prior import with_robust_prior
 
 
 def unsampled(model, train=None):
     """The PyMC model that `fit` would sample."""
-    training, census, notes = screened(read_training(fish() if train is None else train, "kind"))
-    return pmd.Fit(
-        fit_source(training, census, read_model(model), read_sampling(1, 1, 0, False), notes)
-    ).model
+    with (
+        mock.patch.object(nuts, "_sample", side_effect=InterruptedError) as sample,
+        suppress(InterruptedError),
+    ):
+        pmd.fit(fish() if train is None else train, "kind", model, sampler="nuts")
+    return sample.call_args.args[0]
 
 
 def prior_draws(model, names):
@@ -182,9 +184,10 @@ def test_fit_that_did_not_converge_says_so_and_options_pass_through(structure, m
 
 def test_default_prior_of_student_t_ignores_outliers_and_suits_many_features():
     def scale(train):
-        training, census, notes = screened(read_training(train, "kind"))
-        member = fit_source(training, census, pmd.StudentT(), read_sampling(1, 1, 0, False), notes).lead
-        prior = member.statistics.prior(member.recipe)
+        plain = pmd.fit(train, "kind", pmd.Gaussian())._fitted
+        prior = with_robust_prior(plain.model.spec, plain.dataset).resolved_prior(
+            plain.model.statistics.data_scale
+        )
         return prior.scale[0] / prior.dof[0]
 
     clean = fish(d=30, sizes={"pike": 400})

@@ -7,8 +7,7 @@ from helpers import COSTS, STRUCTURES, fish, with_gaps
 from scipy import optimize, special, stats
 
 import pmdecide as pmd
-from pmdecide._math.transforms import NormalScores, Transform
-from pmdecide._models.held_out import held_out_log_likelihood
+from pmdecide._math.transforms import NormalScores, PowerTransform
 
 
 def log_loss(probabilities, labels):
@@ -33,7 +32,6 @@ def test_auto_is_the_weighted_average_of_ordinary_fits(cancer):
         isinstance(member, pmd.Fit) and member.assumptions in fit.members.table["assumes"].tolist()
         for member in fit.members
     )
-    assert fit.idata.posterior.equals(fit.members[0].idata.posterior)
 
 
 def test_draws_use_all_members(cancer):
@@ -116,10 +114,10 @@ def test_text_alone_and_text_that_matters_only_together():
 
 
 def test_members_are_chosen_on_a_sample_and_fitted_to_every_row(monkeypatch):
-    monkeypatch.setattr("pmdecide._models.trial.MOST_LEARNED_ROWS", 1500)
+    monkeypatch.setattr("pmdecide._models.gaussian.validation._MOST_LEARNED_ROWS", 1500)
     train = fish(sizes={"pike": 4000, "bream": 40, "carp": 2000})
     fit = pmd.fit(train, "kind", draws=10)
-    for member in fit._fitted.members:
+    for member in fit._fitted.model.members:
         assert member.statistics.completed.count.max(axis=1).tolist() == [40, 2000, 4000]
     assert len(fit.decide(train[:5], COSTS).table) == 5
 
@@ -141,7 +139,7 @@ def test_powers_are_scipys_and_transforms_invert():
     rng = np.random.default_rng(0)
     x = np.array([rng.gamma(3, size=500), -rng.lognormal(0, 0.4, 500), rng.gamma(9, size=500)])
     ones, z = np.ones(500), stats.zscore(x, axis=1)
-    transform = Transform.fit(x, np.zeros(500, int), ones, np.empty(0, int), np.arange(3))
+    transform = PowerTransform.fit(x, np.zeros(500, int), ones, np.empty(0, int), np.arange(3))
     np.testing.assert_allclose(transform.power, [stats.yeojohnson_normmax(row) for row in z], atol=0.13)
     np.testing.assert_allclose(
         transform(x), [stats.yeojohnson(r, p) for r, p in zip(z, transform.power, strict=True)]
@@ -157,11 +155,9 @@ def test_calibration_is_the_most_probable_temper(cancer):
     raw, calibrated = (
         pmd.fit(train, "diagnosis", pmd.Gaussian("diagonal", calibrate=c)) for c in (False, True)
     )
-    fitted = raw._fitted
-    scores = held_out_log_likelihood(
-        fitted.lead.recipe, fitted.lead.statistics, fitted.training, fitted.census
-    )
-    own = fitted.training.labels == np.arange(2)[:, None]
+    left_out = raw._fitted.leave_one_out()
+    scores = np.log(left_out.probabilities / left_out.prevalence)
+    own = left_out.labels == np.arange(2)[:, None]
     counts = np.log(own.sum(axis=1, keepdims=True) + 1 - own)
 
     def objective(t):
@@ -169,7 +165,7 @@ def test_calibration_is_the_most_probable_temper(cancer):
             -0.3, 0.7
         ).logpdf(t)
 
-    assert calibrated._fitted.lead.recipe.temper == pytest.approx(
+    assert calibrated._fitted.model.calibration.inverse_temperature == pytest.approx(
         np.exp(optimize.minimize_scalar(objective).x), rel=0.01
     )
     assert log_loss(calibrated.predict_proba(test), test["diagnosis"]) < 0.5 * log_loss(

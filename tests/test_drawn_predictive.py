@@ -8,15 +8,14 @@ from scipy.special import logsumexp, softmax
 import pmdecide as pmd
 from pmdecide._math.drawn_predictive import PARTS, DrawnPredictive
 from pmdecide._math.joint_draws import joint_density
+from pmdecide._math.noise import Noise
 from pmdecide._math.parameters import Parameters
 
 
 def conjugate_and_rows(structure, d, sizes):
     table = fish(d=d, sizes={kind: n + 60 for kind, n in sizes.items()}, separation=0.8)
     new = table.groupby("kind").head(60)
-    conjugate = pmd.fit(
-        table.drop(new.index), "kind", pmd.Gaussian(structure)
-    )._fitted.lead.posterior.conjugate
+    conjugate = pmd.fit(table.drop(new.index), "kind", pmd.Gaussian(structure))._fitted.model.posterior
     return conjugate, with_gaps(new, 0.03).drop(columns="kind").to_numpy().T
 
 
@@ -26,7 +25,7 @@ def test_near_closed_form_and_knows_its_error(structure, d):
     conjugate, x = conjugate_and_rows(structure, d, {"pike": 10, "carp": 60})
     exact, errors = conjugate.predictive().log_density(x), []
     for seed in range(2 if d == 30 else 8):  # with few features, all rows err together
-        drawn = DrawnPredictive(conjugate.sample(4000, np.random.default_rng(seed)), structure)
+        drawn = DrawnPredictive(conjugate.sample(4000, Noise(seed)), structure)
         found, replicates = drawn.log_density(x), np.diff(drawn.replicates(x), axis=0)[0]
         assert np.abs(softmax(found, axis=0) - softmax(exact, axis=0)).mean() < 0.01
         errors.append(np.diff(found - exact, axis=0)[0] / replicates.std(axis=1, ddof=1) * np.sqrt(PARTS))

@@ -41,7 +41,7 @@ def test_a_number_against_a_fine_grid(structure, plug_in):
     for i in range(len(new)):
         row, fitted = new.iloc[[i]], fit._fitted
         block = fitted.schema.read(row.iloc[np.zeros(len(grid), int)].assign(x1=grid)).block()
-        density = np.exp(fitted.lead.log_likelihood(block))
+        density = np.exp(fitted.model.log_density(block))
         shape = density / density.sum(axis=1, keepdims=True)
         assert found.iloc[i] == pytest.approx(
             by_brute_force(fit, row, "x1", grid, COSTS, STATED, shape), abs=2e-3

@@ -97,7 +97,7 @@ def test_the_band_narrows_with_more_rows():
 def test_training_rows_can_be_left_out(fit):
     assert len(points(plots.decision_regions(fit, uncertainty=False))) > 50
     without = plots.decision_regions(fit, data=False)
-    bare = plots.decision_regions(pmd.Fit(replace(fit._fitted, training=None)))
+    bare = plots.decision_regions(pmd.Fit(replace(fit._fitted, dataset=None)))
     assert len(points(without)) == 3 and without.axis() == bare.axis()
 
 

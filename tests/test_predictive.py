@@ -91,7 +91,7 @@ def test_rowwise_draws_have_the_distribution_of_joint_draws(structure, d, monkey
     train = fish(3, d=d, separation=0.5)
     new = pd.concat([train[:3], with_gaps(train[3:8], 0.4)])
     joint = pmd.fit(train, "kind", pmd.Gaussian(structure), random_seed=1).probability_draws(new)
-    monkeypatch.setattr("pmdecide._models.fitted._JOINT_NUMBERS", {False: 0, True: 0})
+    monkeypatch.setattr("pmdecide._models.gaussian.model._MOST_JOINT_NUMBERS_FOR_SUMS", 0)
     rowwise = pmd.fit(train, "kind", pmd.Gaussian(structure), random_seed=2).probability_draws(new)
     test = stats.ks_2samp(joint.values.reshape(4000, -1), rowwise.values.reshape(4000, -1), axis=0)
     assert test.pvalue.min() > 0.01 / test.pvalue.size

@@ -14,7 +14,7 @@ from scipy.special import logsumexp, softmax
 import pmdecide as pmd
 from pmdecide._math.joint_draws import joint_density
 from pmdecide._math.parameters import Parameters
-from pmdecide._models.priors import PooledPrior
+from pmdecide._models.gaussian.priors import PooledPrior
 
 SIZES = {"pike": 25, "bream": 18, "carp": 40}
 PRIOR = pmd.ConjugatePrior(
@@ -48,8 +48,11 @@ def rows_by_scipy(fit, train, tails=None):
 
 
 def prior_by_scipy(fit):
-    member, draw = fit._fitted.lead, first_draw(fit)
-    prior, point = member.statistics.prior(member.recipe), draw.to_dataset().squeeze()
+    member, draw = fit._fitted.model, first_draw(fit)
+    prior, point = (
+        member.spec.before_own_rows(member.statistics.data_scale, member.statistics.completed),
+        draw.to_dataset().squeeze(),
+    )
     total = stats.dirichlet([2.5] * 3).logpdf(point["prevalence"].values)
     total += sum(stats.dirichlet([1] * 3).logpdf(shares) for shares in point["p_lake"].values)
     for k, covariance in enumerate(covariances(draw)[0]):
@@ -70,7 +73,7 @@ def prior_by_scipy(fit):
     ("structure", "changes"),
     [
         *((structure, {}) for structure in STRUCTURES),
-        ("full", {"prior": PooledPrior(0.3, 2.5), "tails": 4.5}),
+        ("full", {"prior": PooledPrior(0.3, 2.5), "nu": 4.5}),
     ],
 )
 def test_log_density_equals_scipy(structure, changes):
@@ -82,7 +85,7 @@ def test_log_density_equals_scipy(structure, changes):
     fit = relearned(fit, **changes)
     model = remove_value_transforms(fit.model)
     point = {variable.name: first_draw(fit)[variable.name].values[0, 0] for variable in model.free_RVs}
-    rows = weights * rows_by_scipy(fit, train, changes.get("tails"))
+    rows = weights * rows_by_scipy(fit, train, changes.get("nu"))
     np.testing.assert_allclose(model.compile_logp(mode=REWRITTEN)(point), prior_by_scipy(fit) + rows.sum())
     pointwise = model.compile_logp(model.observed_RVs, sum=False, mode=REWRITTEN)(point)
     np.testing.assert_allclose(pointwise[0], rows)
@@ -118,7 +121,7 @@ def nuts(model, draws=1500):
 
 
 @pytest.mark.parametrize(
-    ("structure", "changes"), [("spherical", {}), ("diagonal", {}), ("shared", {"tails": 4.5}), ("full", {})]
+    ("structure", "changes"), [("spherical", {}), ("diagonal", {}), ("shared", {"nu": 4.5}), ("full", {})]
 )
 def test_nuts_agrees_with_exact_and_gibbs_draws(structure, changes):
     fit = pmd.fit(awkward(sizes=SIZES), "kind", pmd.Gaussian(structure), random_seed=2)
@@ -129,7 +132,7 @@ def test_nuts_agrees_with_exact_and_gibbs_draws(structure, changes):
     assert errors.max() < 4.5 and np.mean(errors**2) < 2
     # The closed-form predictive is exact for independent features, and approximate beside Gibbs draws.
     rows, factor = awkward(sizes=SIZES, gaps=0), np.linalg.cholesky(covariances(sampled.posterior))
-    tails = np.full(len(factor), changes["tails"]) if changes else None
+    tails = np.full(len(factor), changes["nu"]) if changes else None
     drawn = Parameters(sampled.posterior["mean"].values.reshape(-1, 3, 3), factor, tails)
     average = logsumexp(joint_density(drawn)(rows[["x0", "x1", "x2"]].to_numpy().T), axis=-1)
     expected = softmax(average.T + np.log(fit.prevalence.to_numpy()), axis=1)

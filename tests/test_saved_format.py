@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from helpers import fish, with_gaps
 
 import pmdecide as pmd
 from pmdecide._models.stored import Group
@@ -21,7 +22,6 @@ MANUAL = (TESTS.parent / "docs" / "saving.md").read_text("utf-8")
 # Between them, these fits have every group and variable.
 KINDS = ["auto", "missing-shared", "spherical", "stated-prior", "text-only", "pymc-priors", "nuts-conjugate"]
 KINDS_WITH_ROWS = ["rows", "rows-outlier", "student-t"]
-NOT_WRITTEN = {("MODEL", "n_predictive_completions")}
 # Observed rows weigh what they count, so of the two groups of moments only the completed one has a mass.
 NEVER_NEEDED = {("MODEL/statistics/observed", "mass")}
 
@@ -32,6 +32,7 @@ def folder(tmp_path_factory):
     for kind in KINDS + KINDS_WITH_ROWS:
         fit = pmd.load(TESTS / "fixtures" / "version-1" / f"{kind}.nc")
         fit.save(folder / f"{kind}.nc", training_rows=kind in KINDS_WITH_ROWS)
+    pmd.fit(with_gaps(fish(), 0.25), "kind", pmd.Gaussian(), draws=5).save(folder / "much-missing.nc")
     return folder
 
 
@@ -63,7 +64,7 @@ def test_groups_and_settings_are_those_of_the_manual(groups):
     saved = {
         (name, setting) for name, node in groups for setting in json.loads(node.attrs.get("settings", "{}"))
     }
-    assert saved == documented - NOT_WRITTEN
+    assert saved == documented
 
 
 def test_variables_are_those_of_the_manual(groups):

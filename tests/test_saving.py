@@ -43,12 +43,7 @@ MODELS = [
     *map(pmd.Gaussian, STRUCTURES),
     pmd.Gaussian(prior=STATED),
     pmd.Gaussian(transform={"x2": "log", "x0": "power"}, calibrate=True),
-    pytest.param(
-        pmd.Auto(),
-        marks=pytest.mark.xfail(
-            reason="Members' Gibbs completions are not saved, so draws differ.", strict=False
-        ),
-    ),
+    pmd.Auto(),
 ]
 
 
@@ -213,7 +208,7 @@ def test_bad_files_get_clear_errors(path):
     fit = pmd.fit(fish(), "kind", pmd.Gaussian(), draws=5)
     fit.save(path)
     whole = path.read_bytes()
-    flipped = whole.replace(fit._fitted.prevalence.counts.tobytes(), bytes(24))
+    flipped = whole.replace(fit._fitted.model.prevalence.counts.tobytes(), bytes(24))
     for content in (whole[: len(whole) // 2], whole[:-1], b"", b"a,b\n1,2\n", flipped):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="truncated, damaged or of another kind"):

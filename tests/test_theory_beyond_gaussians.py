@@ -6,21 +6,17 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import fish
+from helpers import averaged, fish, with_model
 from scipy import integrate, stats
 
 import pmdecide as pmd
 from pmdecide import plots
-from pmdecide._models.posteriors import PointPosterior
-from pmdecide._models.sampled import SampledPosterior
+from pmdecide._math.calibration import Calibration
+from pmdecide._models.gaussian.conjugate import ConjugateModel
 
 
-def with_members(model, *members, weights=(1.0,)):
-    return type(model)(replace(model._fitted, members=members, weights=np.array(weights)))
-
-
-def tempered(member, temper):
-    return replace(member, recipe=replace(member.recipe, temper=temper))
+def tempered(model, inverse_temperature):
+    return replace(model, calibration=Calibration(inverse_temperature))
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +28,8 @@ def two_normals():
 
 def test_student_t_classes():
     model = pmd.known({"a": [0, 0], "b": [3, 0]}, 1)
-    member = model._fitted.lead
-    parameters = replace(member.posterior.typical(), tails=np.array([3.0]))
-    heavy = with_members(model, replace(member, posterior=PointPosterior(parameters)))
+    normal = model._fitted.model
+    heavy = with_model(model, replace(normal, parameters=normal.parameters.with_nu(3.0)))
     error = heavy.bayes_error()
     assert error == pytest.approx(stats.t.sf(1.5, 3), abs=4 * error.error) and error.error < 1e-4
     for call in (lambda: heavy.boundary("a", "b"), heavy.chernoff_bound, lambda: heavy.density("a")):
@@ -44,7 +39,7 @@ def test_student_t_classes():
 
 def test_a_tempered_boundary_is_where_decisions_change(two_normals):
     plain = pmd.fit(two_normals, "kind", pmd.Gaussian()).plug_in()
-    model = with_members(plain, tempered(plain._fitted.lead, 0.4))
+    model = with_model(plain, tempered(plain._fitted.model, 0.4))
     odds = np.log(model.predict_proba(two_normals))
     np.testing.assert_allclose(model.boundary(1, 0)(two_normals), odds[1] - odds[0], atol=1e-10)
     np.testing.assert_allclose(
@@ -57,18 +52,18 @@ def test_an_average_is_not_its_leading_member(two_normals):
         pmd.fit(two_normals[:600], "kind", pmd.Gaussian(), draws=100, random_seed=1),
         two_normals[:600],
     )
-    member = fit._fitted.lead
-    average = with_members(fit, member, tempered(member, 0.2), weights=(0.6, 0.4))
+    member = fit._fitted.model
+    average = averaged(fit, [member, tempered(member, 0.2)], [0.6, 0.4])
     point = average.plug_in()
     assert point.bayes_error() == pytest.approx(point.error_probability(rows).mean())
-    expected = 0.6 * fit.bayes_error() + 0.4 * with_members(fit, tempered(member, 0.2)).bayes_error()
+    expected = 0.6 * fit.bayes_error() + 0.4 * with_model(fit, tempered(member, 0.2)).bayes_error()
     assert average.bayes_error() == pytest.approx(expected, abs=0.01)
     assert (average.discriminants(rows).idxmax(axis=1) == average.predict(rows)).all()
     for call in (lambda: average.boundary(0, 1), lambda: average.likelihood(rows), average.fisher):
         with pytest.raises(ValueError, match="averages 2 members"):
             call()
     with pytest.raises(ValueError, match="training rows"):
-        pmd.Fit(replace(average._fitted, training=None)).bayes_error()
+        pmd.Fit(replace(average._fitted, dataset=None)).bayes_error()
 
 
 @pytest.mark.parametrize("shares", [{0: 0.7, 1: 0.3}, {0: 0.1, 1: 0.9}])
@@ -106,11 +101,11 @@ def test_a_power_transformed_density_integrates_to_one():
     assert integrate.trapezoid(density, x) == pytest.approx(1, abs=1e-3)
 
 
-def test_a_sampled_fit_uses_its_draws_and_says_if_they_did_not_converge():
+def test_theory_says_if_the_draws_did_not_converge(monkeypatch):
     fit = pmd.fit(fish(d=2), "kind", pmd.Gaussian(), draws=50, random_seed=1)
-    posterior = SampledPosterior(fit._fitted.parameters, "full", None, None, (), ("R-hat is 1.3",))
-    sampled = with_members(fit, replace(fit._fitted.lead, posterior=posterior))
+    interval = fit.bayes_error().interval
+    monkeypatch.setattr(ConjugateModel, "unconverged", ("R-hat is 1.3",))
     with pytest.warns(pmd.DataWarning, match="R-hat is 1.3"):
-        assert sampled.bayes_error().interval == fit.bayes_error().interval
+        assert fit.bayes_error().interval == interval
     with pytest.warns(pmd.DataWarning, match="R-hat is 1.3"):
-        plt.close(plots.decision_regions(sampled).figure)
+        plt.close(plots.decision_regions(fit).figure)

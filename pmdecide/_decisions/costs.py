@@ -12,10 +12,10 @@ from pmdecide._decisions.uncertain import paired
 from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._math.risk import Cell, conditional_risks, first_least
 from pmdecide._messages import listed, quoted
-from pmdecide._types import Column
+from pmdecide._types import Label
 
 
-def column_of(frame: pd.DataFrame | None, name: Column, what: str) -> pd.Series:
+def column_of(frame: pd.DataFrame | None, name: Label, what: str) -> pd.Series:
     """The column called `name`. `frame` is None where the rows came as probabilities alone."""
     if frame is not None and tidy(name) in frame.columns:
         return frame[tidy(name)]

@@ -4,33 +4,27 @@ import numpy as np
 
 from pmdecide._decisions.prevalence_shift import Mix
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.held_out import held_out_probabilities, training_rows
-from pmdecide._models.novelty import MANY_SHARE
 from pmdecide._models.predictions import ModelPredictions
 
-_MOST_ROWS = 5000
+_MOST_ROWS = 5000  # with more, the model hardly knows its own rows from others, so none need be left out
 
 
 def usual_mix(predictions: ModelPredictions) -> Mix | None:
     """None if the new rows cannot be judged by it, because many are unlike every class."""
-    fitted, block = predictions.fitted, predictions.rows.block(predictions.rows.spread(1000))
-    if (
-        fitted.envelope is not None
-        and len(fitted.envelope.far(block)[0]) >= MANY_SHARE * block.codes.shape[1]
-    ):
+    novelty = predictions.fitted.novelty
+    if novelty is not None and novelty.many_are_far(predictions.rows):
         return None
-    return training_mix(fitted)
+    return training_mix(predictions.fitted)
 
 
 def training_mix(fitted: FittedModel) -> Mix:
     if fitted.stored_mix is not None:
         return Mix(*fitted.stored_mix)
-    if fitted.training is None:
-        assert fitted.census is not None
-        return Mix(fitted.prevalence.mean, 1.0, min(fitted.census.n_rows, _MOST_ROWS))
-    training = training_rows(fitted, "Checking the prevalence")
-    if len(training) > _MOST_ROWS:  # so many that the model hardly knows its own rows from others
-        training = training.take(np.random.default_rng(0).choice(len(training), _MOST_ROWS, replace=False))
-    elif all(member.statistics is not None for member in fitted.members):
-        return Mix.of(held_out_probabilities(fitted)[0], training.weights)
-    return Mix.of(ModelPredictions(fitted, training.rows).probabilities(None), training.weights)
+    if fitted.dataset is None:
+        assert fitted.summary is not None
+        return Mix(fitted.model.prevalence.mean, 1.0, min(fitted.summary.n_rows, _MOST_ROWS))
+    dataset = fitted.training_rows("Checking the prevalence")
+    if len(dataset) <= _MOST_ROWS:
+        return Mix.of(fitted.leave_one_out().probabilities, dataset.weights)
+    sample = dataset.take(np.random.default_rng(0).choice(len(dataset), _MOST_ROWS, replace=False))
+    return Mix.of(ModelPredictions(fitted, sample.rows).probabilities(None), sample.weights)

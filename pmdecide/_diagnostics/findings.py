@@ -2,38 +2,38 @@
 
 import numpy as np
 
-from pmdecide._diagnostics.features import influence, shape
-from pmdecide._diagnostics.labels import Scored, calibration, skill
+from pmdecide._diagnostics.influence import influence
+from pmdecide._diagnostics.probabilities import calibration, skill, some_rows
+from pmdecide._diagnostics.shape import shape
 from pmdecide._diagnostics.verdict import Verdict, is_auto
 from pmdecide._messages import counted, quoted
+from pmdecide._models.convergence import NUTS_REMEDY, Chains
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.held_out import held_out_predictions, training_rows
-from pmdecide._models.sampled import REMEDY, SampledPosterior, convergence_troubles
-from pmdecide._models.tree import posterior_tree
 
-LEAST_CLASS_ROWS = 10
 NO_ROWS = "training rows"  # the topic that stands in for the checks that need them
-_GIBBS_NUMBERS = 12_000_000  # past this many, deciding does not use the chain's draws either
+_LEAST_CLASS_ROWS = 10  # fewer leave even one feature's spread in doubt by a quarter
+_CLASSES_NAMED = 6
+_GIBBS_REMEDY = "Fit again with more `draws`, or drop the columns that are mostly missing."
 
 
 def examine(fitted: FittedModel) -> dict[str, Verdict]:
-    if fitted.training is None:
+    if fitted.dataset is None:
         return _without_rows(fitted)
-    training = training_rows(fitted, "`check`")
-    scored = Scored.of(training, held_out_predictions(fitted))
+    dataset = fitted.training_rows("`check`")
+    left_out = some_rows(fitted.leave_one_out())
     return {
         "convergence": _convergence(fitted),
-        "calibration": calibration(fitted, scored),
-        "skill": skill(scored),
-        "shape": shape(fitted, training),
-        "influence": influence(fitted, training),
+        "calibration": calibration(fitted, left_out),
+        "skill": skill(left_out),
+        "shape": shape(fitted, dataset),
+        "influence": influence(fitted, dataset),
         "class size": _class_sizes(fitted),
     }
 
 
 def _without_rows(fitted: FittedModel) -> dict[str, Verdict]:
     if fitted.stored_check is not None:
-        return {topic: Verdict(*words) for topic, words in fitted.stored_check.items()}
+        return {topic: Verdict(seen, remedy) for topic, (seen, remedy) in fitted.stored_check.items()}
     unchecked = Verdict(
         "Calibration, skill and shape were not checked, because this fit does not hold its training rows.",
         "Fit the same model to a sample in memory and check that, or `evaluate` decisions on labelled rows.",
@@ -42,40 +42,52 @@ def _without_rows(fitted: FittedModel) -> dict[str, Verdict]:
 
 
 def _convergence(fitted: FittedModel) -> Verdict:
-    posterior = fitted.lead.posterior
-    if isinstance(posterior, SampledPosterior):
-        if posterior.troubles:
-            return Verdict(f"NUTS did not converge: {'; '.join(posterior.troubles)}.", REMEDY)
-        return Verdict("NUTS shows no divergences, and good R-hat and effective sample sizes.")
-    if (
-        posterior.method != "gibbs"
-        or fitted.drawn_numbers(fitted.lead, fitted.sampling.size) > _GIBBS_NUMBERS
-    ):
-        whose = "The leading member's draws" if len(fitted.members) > 1 else "The draws behind decisions"
-        return Verdict(f"{whose} are independent: there is no chain to doubt.")
-    # These draws give only the intervals, for which rougher mixing will do.
-    variables = posterior_tree(fitted, covariance=False)["posterior"].to_dataset()[["mean", "sd"]]
-    if troubles := convergence_troubles(variables, most_rhat=1.1, least_ess=40):
-        return Verdict(
-            f"The Gibbs sampler did not converge: {'; '.join(troubles)}. Probabilities and actions do not rest on "
-            "its draws, but intervals do.",
-            "Fit again with more `draws`, or drop the columns that are mostly missing.",
+    """Of every chain behind the fit, in whichever member it runs."""
+    n_members = len(fitted.model.members)
+    runs = fitted.model.diagnostics()
+    if not runs:
+        whose = f"The draws of all {n_members} members" if n_members > 1 else "The draws behind decisions"
+        return Verdict(f"{whose} are independent, so there is nothing to converge.")
+    failed = [run for run in runs if run.troubles]
+    if failed:
+        worst = max(failed, key=lambda run: run.share)
+        name, remedy = (
+            ("NUTS", NUTS_REMEDY) if worst.sampler == "nuts" else ("The Gibbs sampler", _GIBBS_REMEDY)
         )
-    return Verdict("The Gibbs sampler's chains agree.")
+        return Verdict(
+            f"{name} did not converge{_where(failed, n_members)}: {'; '.join(worst.troubles)}.", remedy
+        )
+    if all(run.sampler == "nuts" for run in runs):
+        return Verdict("NUTS shows no divergences, and good R-hat and effective sample sizes.")
+    return Verdict(f"The Gibbs sampler's chains agree{_where(runs, n_members)}.")
+
+
+def _where(runs: list[Chains], n_members: int) -> str:
+    if n_members == 1:
+        return ""
+    return (
+        f" in {len(runs)} of the {n_members} members, with {sum(run.share for run in runs):.0%} of the weight"
+    )
 
 
 def _class_sizes(fitted: FittedModel) -> Verdict:
-    assert fitted.census is not None
-    counts, least, why = fitted.census.class_counts, LEAST_CLASS_ROWS, "to say much"
-    if fitted.lead.recipe.structure == "full" and not is_auto(fitted) and fitted.lead.design.size >= least:
-        least = fitted.lead.design.size + 1
-        why = f"for their own covariance of {least - 1} features, which `Auto()` would pool"
+    assert fitted.summary is not None
+    counts = fitted.summary.class_counts
+    least = _LEAST_CLASS_ROWS
+    why = "to say much"
+    density = fitted.model.density
+    if density is not None and not is_auto(fitted):
+        design, typical = density.outline
+        if not (typical.independent or typical.shared) and design.size >= least:
+            least = design.size + 1
+            why = f"for their own covariance of {design.size} features, which `Auto()` would pool"
     small = [k for k in np.argsort(counts, kind="stable") if counts[k] < least]
     if not small:
         return Verdict(f"The smallest class has {counted(float(counts.min()), 'row')}.")
-    which = ", ".join(f"{quoted(fitted.classes[k])} has {counted(counts[k], 'row')}" for k in small[:6])
-    more = f", and {len(small) - 6} more are short too" * (len(small) > 6)
+    which = [f"{quoted(fitted.classes[k])} has {counted(counts[k], 'row')}" for k in small[:_CLASSES_NAMED]]
+    if len(small) > _CLASSES_NAMED:
+        which.append(f"and {len(small) - _CLASSES_NAMED} more are short too")
     return Verdict(
-        f"Some classes are too small {why}: {which}{more}.",
+        f"Some classes are too small {why}: {', '.join(which)}.",
         "Collect more rows, merge classes, or state a prior; and mind `agreement` in the decisions' table.",
     )

@@ -7,9 +7,8 @@ import xarray as xr
 
 from pmdecide._math.arrays import Floats
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.held_out import held_out_predictions, training_rows
+from pmdecide._models.leave_one_out import good_pareto_k
 from pmdecide._models.predictions import ModelPredictions
-from pmdecide._models.reweighted import good_pareto_k
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
@@ -18,20 +17,23 @@ if TYPE_CHECKING:
 def loo(fitted: FittedModel) -> "ELPDDataLOO":
     from arviz_stats.utils import ELPDDataLOO
 
-    training, (left_out, _, pareto_k) = training_rows(fitted, "`loo`"), held_out_predictions(fitted)
-    weights = np.ones(len(training)) if training.weights is None else training.weights
+    rows = fitted.training_rows("`loo`").rows
+    left_out = fitted.leave_one_out()
 
-    def scores(probabilities: Floats) -> Floats:
-        return weights * np.log(np.maximum(probabilities[training.labels, np.arange(len(training))], 1e-300))
+    def log_scores(probabilities: Floats) -> Floats:
+        return left_out.weights * np.log(np.maximum(left_out.of_label(probabilities), 1e-300))
 
     def by_row(values: Floats, name: str) -> xr.DataArray:
-        return xr.DataArray(values, {"row": training.rows.index.to_flat_index().rename(None)}, "row", name)
+        return xr.DataArray(values, {"row": rows.index.to_flat_index().rename(None)}, "row", name)
 
-    pointwise, good_k = scores(left_out), good_pareto_k(fitted.sampling.size)
+    pointwise = log_scores(left_out.probabilities)
+    in_sample = log_scores(ModelPredictions(fitted, rows).probabilities(None))
+    pareto_k = left_out.pareto_k
+    good_k = good_pareto_k(fitted.sampling.size)
     return ELPDDataLOO(
         elpd=float(pointwise.sum()),
         se=float(np.sqrt(len(pointwise) * pointwise.var())),
-        p=float((scores(ModelPredictions(fitted, training.rows).probabilities(None)) - pointwise).sum()),
+        p=float((in_sample - pointwise).sum()),
         n_samples=fitted.sampling.size,
         n_data_points=len(pointwise),
         scale="log",

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from pmdecide._models.auto.spec import Auto
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.specs import Auto
 
 # Each test is this likely to fire on a model that is right; it must also find an effect that matters.
 FALSE_ALARM = 0.002
@@ -22,4 +22,4 @@ class Verdict(NamedTuple):
 
 def is_auto(fitted: FittedModel) -> bool:
     """`Auto` is chosen and calibrated on the labels, so it needs only a rough fit to the features."""
-    return isinstance(fitted.model, Auto)
+    return isinstance(fitted.spec, Auto)

@@ -5,6 +5,10 @@ import numpy as np
 from pmdecide._math.arrays import Floats
 from pmdecide._math.kernels import normalise, shift_to_peak
 
+# Log probabilities below these become zero, since arithmetic on subnormal numbers is very slow.
+_LOG_FLOOR_SINGLE = -60.0
+_LOG_FLOOR_DOUBLE = -700.0
+
 
 def safe_log(values: Floats) -> Floats:
     """The logarithm, with −∞ for zero and no warning."""
@@ -12,26 +16,48 @@ def safe_log(values: Floats) -> Floats:
         return np.log(values)
 
 
-def class_probabilities(log_likelihood: Floats, prevalence: Floats, temper: float | Floats = 1.0) -> Floats:
-    """P(class | x) ∝ prevalence × likelihood ** temper. Overwrites `log_likelihood`.
+def least_probability(values: Floats) -> float:
+    """The smallest positive probability that `class_probabilities` gives in the precision of `values`."""
+    return float(np.exp(_LOG_FLOOR_SINGLE if values.dtype == np.float32 else _LOG_FLOOR_DOUBLE))
 
-    `log_likelihood` is `(K, n)` or `(K, n, S)`; `prevalence` is `(K,)`, or `(K, S)` for draws,
-    which may have a `temper` each.
+
+def class_probabilities(
+    log_likelihood: Floats, prevalence: Floats, inverse_temperature: float | Floats = 1.0
+) -> Floats:
+    """P(class | x) ∝ prevalence × likelihood ** inverse_temperature. Overwrites `log_likelihood`.
+
+    `log_likelihood` is `(K, n)`, or `(K, n, S)` for draws. `prevalence` is `(K,)` or `(K, S)`, and
+    `inverse_temperature` is a number or `(S,)`.
     """
     scores = np.ascontiguousarray(log_likelihood)
     stacked = scores if scores.ndim == 3 else scores[:, None, :]
-    number = scores.dtype.type
-    offsets = safe_log(prevalence).reshape(len(scores), -1)
-    size = max(offsets.shape[1], np.size(temper))
-    offsets, tempers = np.full((len(scores), size), offsets, number), np.full(size, temper, number)
-    floor = -60.0 if number is np.float32 else -700.0  # subnormal numbers are very slow
-    shift_to_peak(stacked, tempers, offsets, number(floor))
+    dtype = scores.dtype.type
+    log_prevalence = safe_log(prevalence).reshape(len(scores), -1)
+    n_draws = max(log_prevalence.shape[1], np.size(inverse_temperature))
+    offsets = np.full((len(scores), n_draws), log_prevalence, dtype)
+    factors = np.full(n_draws, inverse_temperature, dtype)
+    floor = least_probability(scores)
+    shift_to_peak(stacked, factors, offsets, dtype(np.log(floor)))
     np.exp(stacked, out=stacked)
-    normalise(stacked, number(2 * np.exp(floor)))
+    normalise(stacked, dtype(2 * floor))
     return scores
 
 
+def with_prevalence(probabilities: Floats, old: Floats, new: Floats) -> Floats:
+    """`probabilities` `(K, n)` or `(K, n, S)`, moved in place from prevalence `old` `(K,)` to `new`.
+
+    `new` is `(K,)` or `(K, S)`. A row that was sure of a class which `new` rules out is left with `new`.
+    """
+    ratio = new.reshape(len(new), -1) / old[:, None]
+    ratio /= ratio.max(axis=0)
+    stacked = probabilities if probabilities.ndim == 3 else probabilities[:, None, :]
+    np.maximum(stacked, least_probability(stacked), out=stacked)
+    stacked *= ratio[:, None].astype(stacked.dtype)
+    normalise(stacked, stacked.dtype.type(0))
+    return probabilities
+
+
 def dirichlet_draws(counts: Floats, n_draws: int, rng: np.random.Generator) -> Floats:
-    """Draws `(..., L, S)` from Dirichlet(`counts` `(..., L)`); never exactly zero."""
+    """Draws `(..., L, S)` from Dirichlet(`counts` `(..., L)`). None is exactly zero."""
     gammas = np.maximum(rng.standard_gamma(counts[..., None], (*counts.shape, n_draws)), 1e-300)
     return gammas / gammas.sum(axis=-2, keepdims=True)

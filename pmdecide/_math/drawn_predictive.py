@@ -14,8 +14,8 @@ from scipy.special import digamma
 
 from pmdecide._math.arrays import CovarianceType, Floats
 from pmdecide._math.blocks import rows_per_block, slices
-from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart, combined_dof
-from pmdecide._math.densities import Density, MultivariateT, inverse_factors, log_determinants
+from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
+from pmdecide._math.densities import inverse_factors, log_determinants
 from pmdecide._math.joint_draws import DrawnDensity, joint_density
 from pmdecide._math.parameters import Parameters
 
@@ -96,27 +96,17 @@ def matched_conjugates(parameters: Parameters, structure: CovarianceType) -> lis
     return list(map(NormalGamma, centre + unit * shift[..., 0], strength, scale, dof[..., kept]))
 
 
-def _predictive(conjugate: Conjugate, tails: float | None) -> Density:
-    if isinstance(conjugate, NormalWishart):
-        return conjugate.predictive(tails)
-    if tails is None:
-        return conjugate.predictive()
-    sd = np.sqrt(conjugate.scale / conjugate.dof * (1 + 1 / conjugate.strength))
-    dof = conjugate.dof.mean(axis=1, keepdims=True) * np.ones((len(sd), 1))
-    return MultivariateT(conjugate.mean, sd, combined_dof(dof, tails))
-
-
 class DrawnPredictive:
     def __init__(self, parameters: Parameters, structure: CovarianceType) -> None:
         self._parameters, self._starts = parameters, part_starts(len(parameters))
         sizes = np.diff(self._starts, append=len(parameters)).astype(float)
         self._counts = with_parts_left_out(sizes)
-        tails: Any = [None] * len(self._counts)
-        if parameters.tails is not None:
-            tails = self._counts / with_parts_left_out(np.add.reduceat(1 / parameters.tails, self._starts))
+        nu: Any = [None] * len(self._counts)
+        if parameters.nu is not None:
+            nu = self._counts / with_parts_left_out(np.add.reduceat(1 / parameters.nu, self._starts))
         conjugates = matched_conjugates(parameters, structure)
-        self.nearest, self.tails = conjugates[0], tails[0]
-        self._matched = list(map(_predictive, conjugates, tails))
+        self.nearest, self.nu = conjugates[0], nu[0]
+        self._matched = [conjugate.predictive(dof) for conjugate, dof in zip(conjugates, nu, strict=True)]
 
     @cached_property
     def by_draw(self) -> DrawnDensity:

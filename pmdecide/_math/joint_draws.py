@@ -38,13 +38,13 @@ class _Independent:
     def __init__(self, parameters: Parameters, precision: Precision) -> None:
         mean = parameters.mean
         sd = np.broadcast_to(parameters.factor, mean.shape)
-        self._tails, self._precision = parameters.tails, precision
+        self._nu, self._precision = parameters.nu, precision
         self._centre, self._unit = np.median(mean[:64], axis=0), np.median(sd[:64], axis=0)
         self._terms, self._log_variances = [], []
         for k, (centre, unit) in enumerate(zip(self._centre, self._unit, strict=True)):
             shift, weight = (mean[:, k] - centre) / unit, (unit / sd[:, k]) ** 2
             terms, log_variance = [weight, -2 * weight * shift, weight * shift**2], 2 * np.log(sd[:, k])
-            if self._tails is None:
+            if self._nu is None:
                 terms = [-0.5 * terms[0], -0.5 * terms[1], -0.5 * (terms[2] + log_variance + LOG_2PI)]
             else:
                 self._log_variances.append(log_variance.T)
@@ -56,9 +56,9 @@ class _Independent:
         for k, terms in enumerate(self._terms):
             z = np.where(present, (x.T - self._centre[k]) / self._unit[k], 0.0).clip(-FARTHEST, FARTHEST)
             np.matmul(np.hstack([z**2, z, present], dtype=self._precision), terms, out=out[k])
-            if self._tails is not None:
+            if self._nu is not None:
                 log_det, observed = present @ self._log_variances[k], present.sum(axis=1, keepdims=True)
-                radial_log_density(out[k], log_det, observed, self._tails[None])
+                radial_log_density(out[k], log_det, observed, self._nu[None])
         return out
 
 
@@ -73,7 +73,7 @@ class _Correlated:
         self._average = MultivariateT(np.median(mean[:64], axis=0), np.median(factor[:64], axis=0))
         self._pairs = np.triu_indices(d)
         self._log_det = log_determinants(factor).T
-        gaussian = parameters.tails is None
+        gaussian = parameters.nu is None
         sign, doubled = -0.5 if gaussian else 1.0, np.where(self._pairs[0] == self._pairs[1], 1.0, 2.0)
         self._quadratic = np.empty((len(doubled) * self._shared, n_draws), self._number)
         self._terms = np.empty((n_classes, d + 1 + len(doubled) * (not self._shared), n_draws), self._number)
@@ -111,7 +111,7 @@ class _Correlated:
         return units, precisions, pulls
 
     def __call__(self, x: Floats) -> Floats:
-        (d, n), tails, average = x.shape, self._parameters.tails, self._average
+        (d, n), nu, average = x.shape, self._parameters.nu, self._average
         missing = np.ascontiguousarray(np.isnan(x.T))
         gaps = MissingPattern(missing) if missing.any() else None
         incomplete = np.flatnonzero(missing.any(axis=1))
@@ -138,12 +138,12 @@ class _Correlated:
                 own = own.clip(-FARTHEST, FARTHEST)
                 drops, factors = marginal_corrections(own, missing[incomplete], precisions[g], pulls[k])
                 change = np.log(factors, out=factors) - 2 * (missing[incomplete] @ np.log(units[g]))[:, None]
-                if tails is None:
+                if nu is None:
                     out[k, incomplete] += 0.5 * (drops - change + absent[incomplete] * LOG_2PI)
                 else:
                     out[k, incomplete] -= drops
                     log_det = np.tile(log_det, (n, 1))
                     log_det[incomplete] += change
-            if tails is not None:
-                radial_log_density(np.maximum(out[k], 0, out=out[k]), log_det, d - absent, tails[None])
+            if nu is not None:
+                radial_log_density(np.maximum(out[k], 0, out=out[k]), log_det, d - absent, nu[None])
         return out

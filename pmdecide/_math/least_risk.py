@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from pmdecide._math.arrays import Floats
-from pmdecide._math.bayes_rule import class_probabilities, safe_log
+from pmdecide._math.bayes_rule import class_probabilities
 from pmdecide._math.blocks import rows_per_block, slices
+from pmdecide._math.categorical import add_level_scores, log_level_table
 from pmdecide._math.overlap import Pair, overlap
 from pmdecide._math.parameters import Parameters
 
@@ -61,11 +62,11 @@ class Points:
         self._replicates = replicates
         self._stretch: tuple[float, Floats] = (np.inf, np.ones(1))
 
-    def _standard(self, tails: Floats | None) -> Floats:
-        if tails is None:
+    def _standard(self, nu: Floats | None) -> Floats:
+        if nu is None:
             return self._normal
-        if self._stretch[0] != tails[0]:
-            self._stretch = tails[0], np.sqrt(tails[0] / special.chdtri(tails[0], self._radial))
+        if self._stretch[0] != nu[0]:
+            self._stretch = nu[0], np.sqrt(nu[0] / special.chdtri(nu[0], self._radial))
         return self._normal * self._stretch[1]
 
     def risk(self, costs: Floats, prevalence: Floats, one: Parameters, tables: Sequence[Floats]) -> Floats:
@@ -73,7 +74,7 @@ class Points:
 
         It averages the conditional risk and counts no errors, so the integrand is continuous.
         """
-        density, standard = one.density(), self._standard(one.tails)
+        density, standard = one.density(), self._standard(one.nu)
         (d, n), least = standard.shape, np.zeros(standard.shape[1])
         for k in np.flatnonzero(prevalence).tolist():
             factor = density.factor[density.group(k)]
@@ -81,7 +82,10 @@ class Points:
                 z = standard[:, rows]
                 x = density.mean[k, :, None] + (factor[:, None] * z if one.independent else factor @ z)
                 scores = density.log_density(x)
-                for table, uniform in zip(tables, self._levels, strict=True):
-                    scores += safe_log(table)[:, np.searchsorted(np.cumsum(table[k, :-1]), uniform[rows])]
+                codes = [
+                    np.searchsorted(np.cumsum(table[k, :-1]), uniform[rows])
+                    for table, uniform in zip(tables, self._levels, strict=True)
+                ]
+                add_level_scores(scores, map(log_level_table, tables), codes)
                 least[rows] += prevalence[k] * (costs @ class_probabilities(scores, prevalence)).min(axis=0)
         return least.reshape(self._replicates, -1).mean(axis=1)

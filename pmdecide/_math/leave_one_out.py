@@ -1,146 +1,172 @@
-"""Each training row's predictive density with that row taken out, in closed form."""
+"""Each training row's predictive density with that row taken out of the posterior, in closed form."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammaln
 
-from pmdecide._math.arrays import Floats, Ints
-from pmdecide._math.conjugate import NormalGamma, NormalWishart, combined_dof
-from pmdecide._math.densities import MultivariateT
+from pmdecide._math.arrays import Bools, Floats, Ints
+from pmdecide._math.conjugate import NormalGamma, NormalWishart, after_losing, combined_dof
+from pmdecide._math.densities import MultivariateT, radial_log_density, student_log_constant
 from pmdecide._math.missing import MissingPattern
 
-_TINY = 1e-12
+_TINY = 1e-12  # the least share of a strength or a scale that may remain, against rounding
+_LEAST_DOF = 2.0  # missing cells never make a predictive's tails heavier than this
 
 
-class LeftOut(NamedTuple):
-    """Rows `x` `(d, n)`, and how much of the class's count (`taken`) and `mass` goes with each.
+class Downdate(NamedTuple):
+    """Rows `x` `(d, n)`, and how much of its class's count (`taken`) and `mass` leaves with each.
 
-    Both are `(n,)`, or `(1,)` if alike; zero for rows that the posterior never saw.
+    Both are `(n,)`, or `(1,)` if all rows agree. They are zero for rows that the posterior never saw.
     """
 
     x: Floats
     labels: Ints
     taken: Floats
     mass: Floats
-    gaps: MissingPattern | None
+    missing: MissingPattern | None
 
     @classmethod
-    def of(cls, x: Floats, labels: Ints, count: Floats, mass: Floats | None = None) -> "LeftOut":
-        missing = np.isnan(x.T)
-        count = count[:1] if (count == count[:1]).all() else count
-        return cls(
-            x,
-            labels,
-            count,
-            count if mass is None else mass,
-            MissingPattern(missing) if missing.any() else None,
-        )
+    def of(cls, x: Floats, labels: Ints, taken: Floats, mass: Floats | None = None) -> Self:
+        if (taken == taken[:1]).all():
+            taken = taken[:1]
+        return cls(x, labels, taken, taken if mass is None else mass, MissingPattern.of(x.T))
 
 
 class StudentTerms(NamedTuple):
-    """A multivariate t for each class and row `(K, n)`: distance, log det of scale, and dof.
+    """A multivariate t for each class and row: the `squared` distance and `log_det` of its scale, `(K, n)`.
 
-    `dof` is `(2, K, n or 1)`: for rows of other classes, and for the class's `own` rows.
+    Its degrees of freedom, `(K, n)` or `(K, 1)`, depend on whether the row `is_member` of the class.
     """
 
     squared: Floats
     log_det: Floats
-    observed: Ints
-    dof: Floats
-    own: np.ndarray
+    n_observed: Ints
+    is_member: Bools
+    member_dof: Floats
+    other_dof: Floats
 
-    def log_density(self, tails: float | None = None) -> Floats:
-        dof, size = combined_dof(self.dof, tails), self.observed
-        constant = gammaln((dof + size) / 2) - gammaln(dof / 2) - size / 2 * np.log(dof * np.pi)
-        constant, dof = np.where(self.own, constant[1], constant[0]), np.where(self.own, dof[1], dof[0])
-        return constant - 0.5 * (self.log_det + (dof + size) * np.log1p(self.squared / dof))
+    def log_density(self, nu: float | None = None) -> Floats:
+        member_dof = combined_dof(self.member_dof, nu)
+        other_dof = combined_dof(self.other_dof, nu)
+        member_constant = student_log_constant(member_dof, self.n_observed)
+        other_constant = student_log_constant(other_dof, self.n_observed)
+        constant = np.where(self.is_member, member_constant, other_constant)
+        dof = np.where(self.is_member, member_dof, other_dof)
+        return constant - 0.5 * (self.log_det + (dof + self.n_observed) * np.log1p(self.squared / dof))
 
 
-def wishart_terms(posterior: NormalWishart, rows: LeftOut, borrow: float, lost: Floats) -> StudentTerms:
-    """Taking a row out is a rank-one downdate of its class's scale, and `borrow` of that for the others.
+def _is_member(labels: Ints, n_classes: int) -> Bools:
+    return labels == np.arange(n_classes)[:, None]
 
-    `lost` `(K, 1)` is as in `NormalWishart.thinned`.
+
+def wishart_terms(posterior: NormalWishart, rows: Downdate, pooling: float, lost: Floats) -> StudentTerms:
+    """Taking a row out is a rank-one downdate of its class's scale, and `pooling` times that of the others'.
+
+    The inverse and the determinant follow by the formula of Sherman and Morrison (1950). `lost`
+    `(K, 1)` is as in `NormalWishart.thinned`.
     """
-    d, labels, n_classes = len(rows.x), rows.labels, len(posterior.mean)
-    shape = MultivariateT(posterior.mean, posterior.factor)
-    own = labels == np.arange(n_classes)[:, None]
-    strength = posterior.strength[labels, 0]
+    n_classes, d = posterior.mean.shape
+    is_member = _is_member(rows.labels, n_classes)
+    strength = posterior.strength[rows.labels, 0]
     remaining = np.maximum(strength - rows.mass, _TINY * strength)
-    stretch = strength / remaining
-    to_class, between, to_own, log_det = _products(shape, rows)
-    downdate = np.where(own, 1.0, borrow) * (rows.mass * stretch)
-    kept = np.maximum(1 - downdate * to_own, _TINY)
-    squared = (to_class + downdate * between**2 / kept) * np.where(own, stretch**2, 1.0)
-    spare = (
-        np.broadcast_to(posterior.spare_dof, (n_classes, 1)) - np.array([[[borrow]], [[1.0]]]) * rows.taken
+    stretch = strength / remaining  # the class's mean moves away from the row, by this factor
+
+    to_class, between, to_own_class, log_det = _inner_products(posterior, rows)
+    downdate = np.where(is_member, 1.0, pooling) * (rows.mass * stretch)
+    determinant_ratio = np.maximum(1 - downdate * to_own_class, _TINY)
+    squared = (to_class + downdate * between**2 / determinant_ratio) * np.where(is_member, stretch**2, 1.0)
+
+    spare_dof = np.broadcast_to(posterior.spare_dof, (n_classes, 1))
+    member_dof = spare_dof - rows.taken
+    other_dof = spare_dof - pooling * rows.taken
+    strengths = np.where(is_member, remaining, posterior.strength)
+    if lost.any():
+        strengths = after_losing(strengths, lost)
+    inflation = (1 + 1 / strengths) / np.where(is_member, member_dof, other_dof)
+
+    def thinned(dof: Floats) -> Floats:
+        return np.maximum(dof - posterior.pooled(lost), np.minimum(dof, _LEAST_DOF))
+
+    n_observed = np.array([d]) if rows.missing is None else d - rows.missing.per_row
+    log_det = log_det + np.log(determinant_ratio) + n_observed * np.log(inflation)
+    return StudentTerms(
+        squared / inflation, log_det, n_observed, is_member, thinned(member_dof), thinned(other_dof)
     )
-    certainty = np.where(own, remaining, posterior.strength)
-    certainty = np.maximum(certainty - lost, certainty / (1 + lost)) if lost.any() else certainty
-    inflation = (1 + 1 / certainty) / np.where(own, spare[1], spare[0])
-    observed = np.array([d]) if rows.gaps is None else d - rows.gaps.per_row
-    log_det = log_det + np.log(kept) + observed * np.log(inflation)
-    dof = np.maximum(spare - posterior.pooled(lost), np.minimum(spare, 2.0))
-    return StudentTerms(squared / inflation, log_det, observed, dof, own)
 
 
-def _products(shape: MultivariateT, rows: LeftOut) -> Floats:
-    """With r the residual from class k and u that from the row's own: rᵀr, rᵀu, uᵀu and log det."""
-    x, labels = np.ascontiguousarray(rows.x.T), rows.labels
-    out = np.empty((4, len(shape.mean), len(x)))
-    own_residuals = x - shape.mean[labels]
-    for k, mean in enumerate(shape.mean):
-        if shape.group(k) == k:
-            u, log_det = shape.whiten(own_residuals, k, rows.gaps)
-            to_own = np.vecdot(u, u)
-        if rows.gaps is None:
-            r = ((shape.mean - mean) @ shape.whitener[shape.group(k)].T).take(labels, axis=0)
+def _inner_products(posterior: NormalWishart, rows: Downdate) -> Floats:
+    """rᵀr, rᵀu, uᵀu and log det of the scale, `(4, K, n)`.
+
+    r is a row's residual from class k and u that from its own class, both whitened by class k's scale.
+    """
+    scale = MultivariateT(posterior.mean, posterior.factor)
+    x = np.ascontiguousarray(rows.x.T)
+    own_residuals = x - posterior.mean[rows.labels]
+    products = np.empty((4, len(posterior.mean), len(x)))
+    for k, mean in enumerate(posterior.mean):
+        if scale.group(k) == k:  # a shared scale whitens u once
+            u, log_det = scale.whiten(own_residuals, k, rows.missing)
+            u_squared = np.vecdot(u, u)
+        if rows.missing is None:
+            between_means = (posterior.mean - mean) @ scale.whitener[scale.group(k)].T
+            r = between_means.take(rows.labels, axis=0)
             r += u
         else:
-            r, _ = shape.whiten(x - mean, k, rows.gaps)
-        out[0, k], out[1, k], out[2, k], out[3, k] = np.vecdot(r, r), np.vecdot(r, u), to_own, log_det
-    return out
+            r, _ = scale.whiten(x - mean, k, rows.missing)
+        products[0, k] = np.vecdot(r, r)
+        products[1, k] = np.vecdot(r, u)
+        products[2, k] = u_squared
+        products[3, k] = log_det
+    return products
 
 
-def gamma_log_density(posterior: NormalGamma, rows: LeftOut) -> Floats:
-    """`(K, n)`, for independent features."""
-    x, labels, each = rows.x.T, rows.labels, np.arange(len(rows.labels))
-    present = ~np.isnan(x)
-    taken = rows.taken[:, None] * (present if rows.gaps else 1.0)
-    strength = posterior.strength[labels]
+def gamma_log_density(posterior: NormalGamma, rows: Downdate) -> Floats:
+    """The log densities `(K, n)` for independent features."""
+    x = rows.x.T
+    own_class = rows.labels, np.arange(len(x))
+    observed = ~np.isnan(x)
+    taken = rows.taken[:, None] * (observed if rows.missing else 1.0)
+    strength = posterior.strength[rows.labels]
     remaining = np.maximum(strength - taken, _TINY * strength)
-    residuals = np.where(present, x - posterior.mean[labels], 0.0)
+    residuals = np.where(observed, x - posterior.mean[rows.labels], 0.0)
     downdate = taken * strength / remaining * residuals**2
     residuals *= strength / remaining
-    if not posterior.shared:
-        out = posterior.predictive().log_density(rows.x)
-        scale, dof = posterior.scale[labels], posterior.dof[labels] - taken
-        spread = np.maximum(scale - downdate, _TINY * scale) * (1 + 1 / remaining)
-        distinct, where = np.unique(dof, return_inverse=True)
-        constant = (gammaln((distinct + 1) / 2) - gammaln(distinct / 2))[where]
-        cells = constant - 0.5 * (np.log(np.pi * spread) + (dof + 1) * np.log1p(residuals**2 / spread))
-        out[labels, each] = (cells * present).sum(axis=1)
-        return out
-    scale = np.maximum(posterior.scale[0] - downdate.sum(axis=1), _TINY * posterior.scale[0])
-    shape = MultivariateT(posterior.mean, np.sqrt(1 + 1 / posterior.strength))
-    squared, log_det, observed = shape.distances(rows.x)
-    log_det = np.broadcast_to(log_det, squared.shape).copy()
-    squared[labels, each] = (residuals**2 / (1 + 1 / remaining)).sum(axis=1)
-    log_det[labels, each] = (np.log1p(1 / remaining) * present).sum(axis=1)
-    dof = posterior.dof[0] - rows.taken * observed
-    constant = gammaln((dof + observed) / 2) - gammaln(dof / 2) - observed / 2 * np.log(np.pi * scale)
-    return constant - 0.5 * (log_det + (dof + observed) * np.log1p(squared / scale))
+    inflation = 1 + 1 / remaining
+
+    if posterior.shared:  # the row leaves the one variance of all classes
+        scale = np.maximum(posterior.scale[0] - downdate.sum(axis=1), _TINY * posterior.scale[0])
+        unscaled = MultivariateT(posterior.mean, np.sqrt(1 + 1 / posterior.strength))
+        squared, log_det, n_observed = unscaled.distances(rows.x)
+        log_det = np.broadcast_to(log_det, squared.shape).copy()
+        squared[own_class] = (residuals**2 / inflation).sum(axis=1)
+        log_det[own_class] = (np.log(inflation) * observed).sum(axis=1)
+        dof = posterior.dof - rows.taken * n_observed
+        variance = scale / dof
+        return radial_log_density(
+            squared / variance, log_det + n_observed * np.log(variance), n_observed, dof
+        )
+
+    scale = posterior.scale[rows.labels]
+    dof = posterior.dof[rows.labels] - taken
+    variance = np.maximum(scale - downdate, _TINY * scale) * inflation / dof
+    distinct_dof, which = np.unique(dof, return_inverse=True)
+    constant = student_log_constant(distinct_dof, 1)[which]
+    by_cell = constant - 0.5 * (np.log(variance) + (dof + 1) * np.log1p(residuals**2 / (variance * dof)))
+    log_density = posterior.predictive().log_density(rows.x)
+    log_density[own_class] = (by_cell * observed).sum(axis=1)
+    return log_density
 
 
 def dirichlet_log_probability(counts: Floats, codes: Ints, labels: Ints, taken: Floats) -> Floats:
     """log P(level | class), `(K, n)`, from posterior `counts` `(K, L)`; zero where the code is negative."""
-    own = (labels == np.arange(len(counts))[:, None]) * taken
-    known = codes >= 0
-    cells = np.where(known, counts[:, np.where(known, codes, 0)] - own, 1.0)
-    return np.log(cells / np.where(known, counts.sum(axis=1, keepdims=True) - own, 1.0))
+    leaving = _is_member(labels, len(counts)) * taken
+    observed = codes >= 0
+    of_level = np.where(observed, counts[:, np.maximum(codes, 0)] - leaving, 1.0)
+    of_class = np.where(observed, counts.sum(axis=1, keepdims=True) - leaving, 1.0)
+    return np.log(of_level / of_class)
 
 
 def log_prevalence(counts: Floats, labels: Ints, taken: Floats) -> Floats:
     """log P(class), `(K, n)`, from posterior `counts` `(K,)`."""
-    own = (labels == np.arange(len(counts))[:, None]) * taken
-    return np.log((counts[:, None] - own) / (counts.sum() - taken))
+    leaving = _is_member(labels, len(counts)) * taken
+    return np.log((counts[:, None] - leaving) / (counts.sum() - taken))

@@ -1,22 +1,54 @@
-"""Counts, means and centred scatter by class: all that a Gaussian likelihood needs."""
+"""Counts, means and centred scatter of each component: all that a Gaussian likelihood needs.
+
+A component is one Gaussian. A class has one or more of them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.kernels import kernel
 
+# A variance within classes this far below that between them is only rounding.
+_ROUNDING = 1e-24
+# A feature that is constant within every class gets this share of its variance between them.
+_STAND_IN_VARIANCE = 0.01
+
+
+class Responsibilities(NamedTuple):
+    """How much each row counts in each component, as a sparse table.
+
+    Entry i says that row `rows[i]` counts `weights[i]` times in component `components[i]`.
+    """
+
+    rows: Ints
+    components: Ints
+    weights: Floats
+    n_components: int
+
+    @classmethod
+    def of_labels(cls, labels: Ints, weights: Floats | None, n_components: int) -> Self:
+        """Each row belongs wholly to the component that `labels` names."""
+        weights = np.ones(len(labels)) if weights is None else weights
+        return cls(np.arange(len(labels), dtype=np.uint32), labels, weights, n_components)
+
+    @classmethod
+    def of_table(cls, table: Floats) -> Self:
+        """From the full table, `(C, n)`."""
+        components, rows = np.nonzero(table)
+        return cls(rows, components, table[components, rows], len(table))
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Moments of K classes. Adding two gives the moments of their rows together.
+    """The moments of C components. Adding two gives the moments of their rows together.
 
-    Joint moments have `count` and `mass` `(K, 1)` and `scatter` `(K, d, d)`. Moments by feature have
-    all of them `(K, d)` and so allow for missing cells. `count` is what the rows are worth to the
-    degrees of freedom and `mass` what they weigh in the mean; they differ under heavy tails.
+    Joint moments have `count` and `mass` `(C, 1)`, `mean` `(C, d)` and `scatter` `(C, d, d)`. Moments
+    by feature have all four `(C, d)`, and so allow for missing cells. `count` is what the rows add to
+    the degrees of freedom, and `mass` is what they weigh in the mean. The two differ under heavy tails.
     """
 
     count: Floats
@@ -24,12 +56,22 @@ class Moments:
     mean: Floats
     scatter: Floats
 
+    @property
+    def joint(self) -> bool:
+        return self.scatter.ndim == 3
+
+    @property
+    def squares(self) -> Floats:
+        """Each feature's centred sum of squares, `(C, d)`."""
+        return np.diagonal(self.scatter, axis1=1, axis2=2) if self.joint else self.scatter
+
     def __add__(self, other: Self) -> Self:
+        """The pairwise update of Chan, Golub and LeVeque (1979), which loses no digits to a large offset."""
         mass = self.mass + other.mass
         share = np.divide(other.mass, mass, out=np.zeros_like(mass), where=mass > 0)
         step = other.mean - self.mean
-        pull = step * (self.mass * share)
-        between = pull[:, :, None] * step[:, None, :] if self.scatter.ndim == 3 else pull * step
+        weighted_step = step * (self.mass * share)
+        between = weighted_step[:, :, None] * step[:, None, :] if self.joint else weighted_step * step
         mean = np.where(share == 1, other.mean, self.mean + share * step)
         return type(self)(self.count + other.count, mass, mean, self.scatter + other.scatter + between)
 
@@ -38,90 +80,108 @@ class Moments:
         mass = self.mass * np.ones_like(self.mean)
         return type(self)(mass, mass, self.mean, self.squares)
 
-    @property
-    def squares(self) -> Floats:
-        """Each feature's centred sum of squares, `(K, d)`."""
-        return np.diagonal(self.scatter, axis1=1, axis2=2) if self.scatter.ndim == 3 else self.scatter
-
 
 def by_class(labels: Ints, n_classes: int) -> Iterator[tuple[int, Ints]]:
-    """Each class that has rows, with their positions."""
+    """Each label that occurs, with the positions at which it does."""
     order = np.argsort(labels.astype(np.int16), kind="stable")
-    stops = np.cumsum(np.bincount(labels, minlength=n_classes))
-    for k, (start, stop) in enumerate(zip([0, *stops[:-1]], stops, strict=True)):
-        if stop > start:
-            yield k, order[start:stop]
+    sizes = np.bincount(labels, minlength=n_classes)
+    stops = np.cumsum(sizes)
+    for label in np.flatnonzero(sizes).tolist():
+        yield label, order[stops[label] - sizes[label] : stops[label]]
 
 
 @kernel
-def _centred_by_class(
-    x: Floats, labels: Ints, weights: Floats, n_classes: int
-) -> tuple[Floats, Ints, Floats, Floats]:
-    """`x`, sorted by class, centred and scaled by the weights' roots; where classes start; masses; means."""
-    d, n = x.shape
-    starts, mass = np.zeros(n_classes + 1, np.int64), np.zeros((n_classes, 1))
-    for i in range(n):
-        starts[labels[i] + 1] += 1
-        mass[labels[i], 0] += weights[i]
+def _sort_by_component(
+    rows: Ints, components: Ints, weights: Floats, n_components: int
+) -> tuple[Ints, Floats, Ints]:
+    """A counting sort: the rows and the weights, component after component, and where each one starts."""
+    starts = np.zeros(n_components + 1, np.int64)
+    for component in components:
+        starts[component + 1] += 1
     starts = np.cumsum(starts)
-    free, order, sorted_weights = starts.copy(), np.empty(n, np.uint32), np.empty(n)
-    for i in range(n):
-        place = free[labels[i]]
-        order[place], sorted_weights[place] = i, weights[i]
-        free[labels[i]] = place + 1
-    roots, out, mean = np.sqrt(sorted_weights), np.empty((d, n)), np.zeros((n_classes, d))
-    for j in range(d):
-        for k in np.flatnonzero(mass[:, 0]):
-            own = slice(starts[k], starts[k + 1])
-            source, line, rows, weight, root = x[j], out[j, own], order[own], sorted_weights[own], roots[own]
-            origin, total = source[rows[0]], 0.0  # summing from here keeps a large offset from costing digits
-            for i in range(len(rows)):
-                line[i] = source[rows[i]] - origin
-            for i in range(len(rows)):
+    next_place = starts.copy()
+    sorted_rows = np.empty(len(rows), np.uint32)
+    sorted_weights = np.empty(len(rows))
+    for i in range(len(rows)):
+        place = next_place[components[i]]
+        sorted_rows[place] = rows[i]
+        sorted_weights[place] = weights[i]
+        next_place[components[i]] = place + 1
+    return sorted_rows, sorted_weights, starts
+
+
+@kernel
+def _centre(x: Floats, rows: Ints, weights: Floats, starts: Ints) -> tuple[Floats, Floats, Floats]:
+    """The sorted rows' residuals, times the roots of their weights; and each component's mass and mean."""
+    n_components = len(starts) - 1
+    roots = np.sqrt(weights)
+    residuals = np.zeros((len(x), len(rows)))
+    mass = np.zeros((n_components, 1))
+    mean = np.zeros((n_components, len(x)))
+    for c in range(n_components):
+        mass[c, 0] = weights[starts[c] : starts[c + 1]].sum()
+    for j in range(len(x)):
+        column = x[j]
+        for c in range(n_components):
+            if mass[c, 0] == 0:
+                continue
+            span = slice(starts[c], starts[c + 1])
+            line = residuals[j, span]
+            positions = rows[span]
+            weight = weights[span]
+            root = roots[span]
+            origin = column[positions[0]]  # summing from here keeps a large offset from costing digits
+            for i in range(len(positions)):
+                line[i] = column[positions[i]] - origin
+            total = 0.0
+            for i in range(len(positions)):
                 total += weight[i] * line[i]
-            shift = total / mass[k, 0]
-            for i in range(len(rows)):
+            shift = total / mass[c, 0]
+            for i in range(len(positions)):
                 line[i] = (line[i] - shift) * root[i]
-            mean[k, j] = origin + shift
-    return out, starts, mass, mean
+            mean[c, j] = origin + shift
+    return residuals, mass, mean
 
 
-def joint_moments(x: Floats, labels: Ints, weights: Floats | None, n_classes: int) -> Moments:
-    """Joint moments of complete rows `x` `(d, n)`."""
-    weights = np.ones(len(labels)) if weights is None else np.array(weights, float)
-    centred, starts, mass, mean = _centred_by_class(
-        np.ascontiguousarray(x), labels.astype(np.int16), weights, n_classes
+def joint_moments(x: Floats, responsibilities: Responsibilities) -> Moments:
+    """The joint moments of complete rows `x` `(d, n)`."""
+    rows, weights, starts = _sort_by_component(
+        np.asarray(responsibilities.rows, np.uint32),
+        responsibilities.components.astype(np.int16),
+        np.array(responsibilities.weights, float),
+        responsibilities.n_components,
     )
-    return Moments(
-        mass, mass, mean, np.array([own @ own.T for own in np.split(centred, starts[1:-1], axis=1)])
-    )
+    residuals, mass, mean = _centre(np.ascontiguousarray(x), rows, weights, starts)
+    scatter = np.array([part @ part.T for part in np.split(residuals, starts[1:-1], axis=1)])
+    return Moments(mass, mass, mean, scatter)
 
 
-def feature_moments(x: Floats, labels: Ints, weights: Floats | None, n_classes: int) -> Moments:
-    """Moments of each feature by itself, over the cells of `x` `(d, n)` that are not NaN."""
-    mass, mean, squares = np.zeros((3, n_classes, len(x)))
-    for k, rows in by_class(labels, n_classes):
-        own = x.take(rows, axis=1)
-        own_weights = np.ones(len(rows)) if weights is None else weights[rows]
-        missing = np.isnan(own)
-        origin = np.nan_to_num(np.fmax.reduce(own, axis=1))
-        own -= origin[:, None]
-        own[missing] = 0.0
-        mass[k] = ~missing @ own_weights if missing.any() else own_weights.sum()
-        shift = own @ own_weights / np.where(mass[k] > 0, mass[k], 1.0)
-        own -= shift[:, None]
-        own[missing] = 0.0
-        mean[k], squares[k] = origin + shift, np.square(own, out=own) @ own_weights
+def feature_moments(x: Floats, responsibilities: Responsibilities) -> Moments:
+    """The moments of each feature by itself, over the cells of `x` `(d, n)` that are not NaN."""
+    n_components = responsibilities.n_components
+    mass, mean, squares = np.zeros((3, n_components, len(x)))
+    for c, entries in by_class(responsibilities.components, n_components):
+        weights = responsibilities.weights[entries]
+        residuals = x.take(responsibilities.rows[entries], axis=1)
+        missing = np.isnan(residuals)
+        origin = np.nan_to_num(np.fmax.reduce(residuals, axis=1))
+        residuals -= origin[:, None]
+        residuals[missing] = 0.0
+        mass[c] = ~missing @ weights if missing.any() else weights.sum()
+        shift = residuals @ weights / np.where(mass[c] > 0, mass[c], 1.0)
+        residuals -= shift[:, None]
+        residuals[missing] = 0.0
+        mean[c] = origin + shift
+        squares[c] = np.square(residuals, out=residuals) @ weights
     return Moments(mass, mass, mean, squares)
 
 
-def centre_and_spread(moments: Moments) -> tuple[Floats, Floats]:
-    """Each feature's overall mean, and its variance within classes; both `(d,)`, the latter positive."""
+def centre_and_variance(moments: Moments) -> tuple[Floats, Floats]:
+    """Each feature's overall mean, and its positive variance within components; both `(d,)`."""
     mass = np.broadcast_to(moments.mass, moments.mean.shape)
     total = np.maximum(mass.sum(axis=0), 1e-300)
     centre = (mass * moments.mean).sum(axis=0) / total
     within = moments.squares.sum(axis=0) / total
     between = (mass * (moments.mean - centre) ** 2).sum(axis=0) / total
-    # A feature that is constant within every class has no spread of its own to follow.
-    spread = np.where(within > 1e-24 * between, within, 0.01 * between)
-    return centre, np.where(spread > 0, spread, 1.0)
+    variance = np.where(within > _ROUNDING * between, within, _STAND_IN_VARIANCE * between)
+    return centre, np.where(variance > 0, variance, 1.0)

@@ -1,96 +1,134 @@
 """Draws of each row's log densities under a normal-inverse-Wishart, with no covariance drawn.
 
 A row meets Σ only through its residuals from the classes that share Σ. After whitening and a
-rotation these fill the first g coordinates, so the first g columns of Bartlett's decomposition
+rotation these fill the first r coordinates, so the first r columns of Bartlett's decomposition
 settle the distances, and its diagonal settles the determinant. The cost does not grow with the
 number of features. Each row's draws are exact; rows do not vary together as under joint draws.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from pmdecide._math.arrays import Floats, Precision
+from pmdecide._math.arrays import Floats, Ints, Precision
 from pmdecide._math.conjugate import NormalGamma, NormalWishart
 from pmdecide._math.densities import MultivariateT, radial_log_density
 from pmdecide._math.joint_draws import FARTHEST, DrawnDensity, joint_density
 from pmdecide._math.missing import MissingPattern
+from pmdecide._math.noise import Noise
 
-_DRAWN_MEANS, _LEAST_DRAWS = 4_000_000, 100
+_MOST_DRAWN_MEANS = 4_000_000  # 32 MB, and several times that in the terms made from them
+_LEAST_DRAWS = 100  # of each class, to be combined with the other classes' in all ways
+
+
+class _Variates(NamedTuple):
+    """All that is random in the log densities of rows with a given number of cells. Draws come last."""
+
+    bartlett: Floats  # (G, r, r, S): the leading block of Bartlett's decomposition
+    mean_error: Floats  # (K, r, S): the error of each mean, in the first r coordinates
+    remainder: Floats  # (K, S): its squared length in the other coordinates
+    log_det: Floats  # (G, S): log det Σ, less that of the posterior's scale
 
 
 class RowwiseDensity:
-    def __init__(
-        self, posterior: NormalWishart, tails: float | None, n_draws: int, rng: np.random.Generator,
-        precision: Precision,
-    ) -> None:  # fmt: skip
-        self._posterior, self._n_draws = posterior, n_draws
-        self._shape = MultivariateT(posterior.mean, posterior.factor)
-        self._number = np.float64 if posterior.shared else precision
-        self._tails = None if tails is None else np.full((1, 1), tails)
-        self._seed = int(rng.integers(2**63))
-        self._complete = self._variates(posterior.mean.shape[1])
-        self._incomplete: dict[int, tuple[Floats, Floats, Floats, Floats]] = {}
+    """A `DrawnDensity`. The classes are normal, or Student-t with `nu` degrees of freedom."""
 
-    def _variates(self, size: int) -> tuple[Floats, Floats, Floats, Floats]:
-        """For rows with `size` cells: Bartlett's block, the means' noise in and beyond it, log det."""
-        posterior, n_draws, rng = self._posterior, self._n_draws, np.random.default_rng([self._seed, size])
-        n_classes, n_groups = len(posterior.mean), len(posterior.scale)
-        rank = min(size, n_classes // n_groups)
-        bartlett = rng.standard_normal((n_groups, rank, rank, n_draws)) * np.tri(rank, k=-1)[:, :, None]
-        log_det = np.zeros((n_groups, n_draws))
-        for i in range(size):
-            chi_squares = rng.chisquare(posterior.spare_dof + size - 1 - i, (n_groups, n_draws))
-            log_det -= np.log(chi_squares)
-            if i < rank:
-                bartlett[:, i, i] = np.sqrt(chi_squares)
-        near = rng.standard_normal((n_classes, rank, n_draws)) / np.sqrt(posterior.strength)[:, :, None]
-        beyond = 2 * rng.standard_gamma((size - rank) / 2, (n_classes, n_draws)) / posterior.strength
-        number = self._number
-        return bartlett.astype(number), near.astype(number), beyond.astype(number), log_det.astype(number)
+    def __init__(
+        self, posterior: NormalWishart, nu: float | None, n_draws: int, noise: Noise, precision: Precision
+    ) -> None:
+        self._posterior = posterior
+        self._scale = MultivariateT(posterior.mean, posterior.factor)
+        self._nu = None if nu is None else np.full((1, 1), nu)
+        self._n_draws = n_draws
+        # Classes that share a covariance have large terms in common, which must cancel.
+        self._precision = np.float64 if posterior.shared else precision
+        self._seed = int(noise.rng.integers(2**63))
+        self._variates: dict[int, _Variates] = {}
+
+    def _draw_variates(self, n_observed: int) -> _Variates:
+        posterior = self._posterior
+        noise = Noise(self._seed)
+        n_classes = len(posterior.mean)
+        n_groups = len(posterior.scale)
+        rank = min(n_observed, n_classes // n_groups)
+        dof = posterior.spare_dof + n_observed - 1 - np.arange(n_observed)
+
+        log_det: Floats = np.zeros((n_groups, self._n_draws))
+        for column in dof.T[rank:]:
+            log_det -= np.log(noise.rng.chisquare(column[:, None], log_det.shape))
+        log_det = noise.in_common_order(log_det)
+        remainder = 2 * noise.rng.standard_gamma((n_observed - rank) / 2, (n_classes, self._n_draws))
+        remainder = noise.in_common_order(remainder) / posterior.strength
+
+        diagonal = noise.chi_squares(self._n_draws, dof[:, :rank])
+        log_det -= np.log(diagonal).sum(axis=-1).T
+        bartlett = noise.below_diagonal(self._n_draws, n_groups, rank)
+        np.einsum("sgii->sgi", bartlett)[:] = np.sqrt(diagonal)
+        mean_error = noise.for_means(self._n_draws, n_classes, rank) / np.sqrt(posterior.strength)
+
+        arrays = np.moveaxis(bartlett, 0, -1), np.moveaxis(mean_error, 0, -1), remainder, log_det
+        return _Variates._make(array.astype(self._precision, order="C") for array in arrays)
 
     def __call__(self, x: Floats) -> Floats:
-        d, n = x.shape
-        coordinates, log_scale, sizes = self._coordinates(x)
-        out = np.zeros((len(coordinates), n, self._n_draws), self._number)
-        for size in np.unique(sizes[sizes > 0]).tolist():
-            if size < d and size not in self._incomplete:
-                self._incomplete[size] = self._variates(size)
-            bartlett, near, beyond, log_det = self._complete if size == d else self._incomplete[size]
-            rows = slice(None) if (sizes == size).all() else np.flatnonzero(sizes == size)
-            rank = near.shape[1]
-            for k in range(len(out)):
-                g, squared = self._shape.group(k), beyond[k]
-                for j in range(rank):
-                    white = np.einsum("ni,is->ns", coordinates[k, rows, j:rank], bartlett[g, j:, j])
-                    white -= near[k, j]
-                    squared = np.add(np.square(white, out=white), squared, out=white)
-                total = log_det[g] + log_scale[k, rows, None].astype(self._number)
-                out[k, rows] = radial_log_density(
-                    squared, total, np.full((1, 1), size, np.int16), self._tails
-                )
-        return out
+        n_observed = len(x) - np.isnan(x).sum(axis=0)
+        coordinates, log_scale = self._coordinates(x)
+        log_density = np.zeros((len(coordinates), x.shape[1], self._n_draws), self._precision)
+        for size in np.unique(n_observed[n_observed > 0]).tolist():
+            if size not in self._variates:
+                self._variates[size] = self._draw_variates(size)
+            variates = self._variates[size]
+            rows = slice(None) if (n_observed == size).all() else np.flatnonzero(n_observed == size)
+            cells: Ints = np.full((1, 1), size, np.int16)
+            for k in range(len(log_density)):
+                group = self._scale.group(k)
+                squared = _squared_distances(coordinates[k, rows], variates, k, group)
+                log_det = variates.log_det[group] + log_scale[k, rows, None].astype(self._precision)
+                log_density[k, rows] = radial_log_density(squared, log_det, cells, self._nu)
+        return log_density
 
-    def _coordinates(self, x: Floats) -> tuple[Floats, Floats, Floats]:
-        """Residuals `(K, n, g)` in a basis of their own span; log det of the scale; cells observed."""
-        shape, (d, n) = self._shape, x.shape
-        sizes = d - np.isnan(x).sum(axis=0)
-        if not self._posterior.shared:
-            squared, log_scale, _ = shape.distances(x)
-            coordinates = np.sqrt(squared)[:, :, None]
+    def _coordinates(self, x: Floats) -> tuple[Floats, Floats]:
+        """Whitened residuals `(K, n, r)` in a basis of their own span, and log det of the scale `(K, n)`."""
+        scale = self._scale
+        if self._posterior.shared:
+            missing = MissingPattern.of(x.T)
+            whitened = [scale.whiten(np.ascontiguousarray(x.T - mean), 0, missing) for mean in scale.mean]
+            triangle = np.linalg.qr(np.stack([residuals for residuals, _ in whitened], axis=-1), mode="r")
+            # Each axis points along its residual, as it must for models to share their noise.
+            triangle *= np.copysign(1.0, np.diagonal(triangle, axis1=1, axis2=2))[:, :, None]
+            coordinates = triangle.transpose(2, 0, 1)
+            log_scale = whitened[0][1]
         else:
-            gaps = MissingPattern(np.isnan(x.T)) if (sizes < d).any() else None
-            whitened = [shape.whiten(np.ascontiguousarray(x.T - mean), 0, gaps) for mean in shape.mean]
-            residuals = np.stack([white for white, _ in whitened], axis=-1)
-            coordinates, log_scale = np.linalg.qr(residuals, mode="r").transpose(2, 0, 1), whitened[0][1]
-        coordinates = coordinates.clip(-FARTHEST, FARTHEST).astype(self._number)
-        return coordinates, np.broadcast_to(log_scale, (len(shape.mean), n)), sizes
+            squared, log_scale, _ = scale.distances(x)
+            coordinates = np.sqrt(squared)[:, :, None]
+        coordinates = coordinates.clip(-FARTHEST, FARTHEST).astype(self._precision)
+        return coordinates, np.broadcast_to(log_scale, coordinates.shape[:2])
+
+
+def _squared_distances(coordinates: Floats, variates: _Variates, k: int, group: int) -> Floats:
+    """From class k's mean under each draw, `(n, S)`, for rows at `coordinates` `(n, r)`."""
+    rank = variates.mean_error.shape[1]
+    squared = variates.remainder[k]
+    for j in range(rank):
+        white = np.einsum("ni,is->ns", coordinates[:, j:rank], variates.bartlett[group, j:, j])
+        white -= variates.mean_error[k, j]
+        np.square(white, out=white)
+        squared = np.add(white, squared, out=white)
+    return squared
 
 
 def recombined_density(
-    posterior: NormalGamma, n_draws: int, rng: np.random.Generator, precision: Precision
+    posterior: NormalGamma, n_draws: int, noise: Noise, precision: Precision
 ) -> DrawnDensity:
     """The counterpart for independent features: fewer draws of each class, in `n_draws` combinations."""
-    held = min(n_draws, max(_LEAST_DRAWS, _DRAWN_MEANS // max(posterior.mean.size, 1)))
-    density = joint_density(posterior.sample(held, rng), precision)
-    picks = np.tile(np.arange(n_draws) % held, (len(posterior.mean), 1))
-    picks = picks if posterior.shared else rng.permuted(picks, axis=1)
-    return lambda x: np.array([own.take(pick, axis=1) for own, pick in zip(density(x), picks, strict=True)])
+    n_distinct = min(n_draws, max(_LEAST_DRAWS, _MOST_DRAWN_MEANS // max(posterior.mean.size, 1)))
+    density = joint_density(posterior.sample(n_distinct, noise), precision)
+    if n_distinct == n_draws:
+        return density
+    picks = np.tile(np.arange(n_draws) % n_distinct, (len(posterior.mean), 1))
+    if not posterior.shared:
+        picks = noise.rng.permuted(picks, axis=1)
+
+    def recombined(x: Floats) -> Floats:
+        return np.array([draws.take(pick, axis=1) for draws, pick in zip(density(x), picks, strict=True)])
+
+    return recombined

@@ -1,4 +1,4 @@
-"""Monotone transforms of single features."""
+"""Monotone transforms of single features. Each takes and gives arrays `(d, n)`, and passes NaN through."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,26 +10,66 @@ from scipy.special import ndtr, ndtri
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.kernels import broken_lines
 
-# Off the whole numbers by a hair, where the formula would divide by zero; 1 leaves a feature as it is.
-POWERS = np.arange(-2, 4.01, 0.25) + 1e-6 * np.isin(np.arange(25), (8, 16))
+_QUARTERS = np.arange(-2, 4.01, 0.25)
+# 1 leaves a feature as it is. 0 and 2 are moved by a hair, since the formula would divide by zero there.
+_POWERS = _QUARTERS + 1e-6 * np.isin(_QUARTERS, (0, 2))
+_SEARCH_STEPS = (6, 3, 2, 1)  # the likelihood has one peak, so halving steps from the identity find it
 _FARTHEST = 1e15  # in standard deviations; keeps the largest power finite
+_CELLS_IN_CACHE = 2**15
+
+# A broken line has this many inner knots; more would follow the noise in the ranks of few rows.
+_KNOTS, _KNOTS_FOR_FEW_ROWS, _FEW_ROWS = 9, 5, 100
+_ROWS_BEYOND_THE_KNOTS = 2  # on each side, so that the outer pieces rest on more than one row
 
 
 def _yeo_johnson(z: Floats, power: Floats) -> Floats:
+    """The power transform of Yeo and Johnson (2000), with few temporary arrays."""
     exponent = np.copysign(1.0, z)
     exponent *= power - 1
     exponent += 1
-    out = np.abs(z)
-    out += 1
-    np.log(out, out=out)
-    out *= exponent
-    np.expm1(out, out=out)
-    out /= exponent
-    return np.copysign(out, z, out=out)
+    y = np.abs(z)
+    y += 1
+    np.log(y, out=y)
+    y *= exponent
+    np.expm1(y, out=y)
+    y /= exponent
+    return np.copysign(y, z, out=y)
+
+
+def _signed_log(z: Floats) -> Floats:
+    """Times (power − 1), this is the log slope of the Yeo-Johnson transform."""
+    return np.copysign(np.log1p(np.abs(z)), z)
+
+
+def _likeliest_powers(z: Floats, labels: Ints, cell_weights: Floats) -> Floats:
+    """For each standardised feature, the power under which the classes are likeliest to be normal."""
+    order = np.argsort(labels, kind="stable")
+    z = z[:, order]
+    cell_weights = cell_weights[:, order]
+    class_starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    class_weights = np.maximum(np.add.reduceat(cell_weights, class_starts, axis=1), 1e-300)
+    total = np.maximum(cell_weights.sum(axis=1), 1e-300)
+    mean_signed_log = np.vecdot(_signed_log(z), cell_weights) / total
+
+    def log_likelihood(choice: Ints) -> Floats:
+        y = _yeo_johnson(z, _POWERS[choice, None])
+        weighted = y * cell_weights
+        between = (np.add.reduceat(weighted, class_starts, axis=1) ** 2 / class_weights).sum(axis=1)
+        within = np.maximum(np.vecdot(weighted, y) - between, 1e-12 * total)
+        return (_POWERS[choice] - 1) * mean_signed_log - 0.5 * np.log(within)
+
+    choice = np.full(len(z), np.searchsorted(_POWERS, 1.0))
+    best = log_likelihood(choice)
+    for step in _SEARCH_STEPS:
+        for neighbour in np.clip([choice - step, choice + step], 0, len(_POWERS) - 1):
+            score = log_likelihood(neighbour)
+            choice = np.where(score > best + 1e-9, neighbour, choice)
+            best = np.maximum(score, best)
+    return _POWERS[choice]
 
 
 @dataclass(frozen=True, eq=False)
-class Transform:
+class PowerTransform:
     """Logarithms of the `logged` features, and Yeo-Johnson powers of the `powered` ones.
 
     The latter are standardised first, by `centre` and `scale`, so units and offsets do not matter.
@@ -43,75 +83,65 @@ class Transform:
 
     @classmethod
     def fit(cls, x: Floats, labels: Ints, weights: Floats, logged: Ints, powered: Ints) -> Self:
-        """The powers under which the `powered` rows of `x` `(d, n)` are most nearly normal within classes."""
-        present = ~np.isnan(x[powered])
-        cell_weights = present * weights
+        """The powers under which the `powered` features are most nearly normal within classes."""
+        cell_weights = ~np.isnan(x[powered]) * weights
         total = np.maximum(cell_weights.sum(axis=1), 1e-300)
         centre = np.vecdot(np.nan_to_num(x[powered]), cell_weights) / total
         z = np.nan_to_num(x[powered] - centre[:, None])
         scale = np.sqrt(np.vecdot(z**2, cell_weights) / total)
         scale[scale == 0] = 1.0
         z /= scale[:, None]
-        order = np.argsort(labels, kind="stable")
-        z, cell_weights = z[:, order], cell_weights[:, order]
-        starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
-        class_weights = np.maximum(np.add.reduceat(cell_weights, starts, axis=1), 1e-300)
-        log_slope = np.vecdot(np.copysign(np.log1p(np.abs(z)), z), cell_weights) / total
-
-        def log_likelihood(choice: Ints) -> Floats:
-            y = _yeo_johnson(z, POWERS[choice, None])
-            weighted = y * cell_weights
-            between = (np.add.reduceat(weighted, starts, axis=1) ** 2 / class_weights).sum(axis=1)
-            within = np.maximum(np.vecdot(weighted, y) - between, 1e-12 * total)
-            return (POWERS[choice] - 1) * log_slope - 0.5 * np.log(within)
-
-        # The likelihood has one peak, so halving steps from the identity find it.
-        choice = np.full(len(z), np.searchsorted(POWERS, 1.0))
-        best = log_likelihood(choice)
-        for step in (6, 3, 2, 1):
-            for trial in np.clip([choice - step, choice + step], 0, len(POWERS) - 1):
-                score = log_likelihood(trial)
-                choice, best = np.where(score > best + 1e-9, trial, choice), np.maximum(score, best)
+        power = _likeliest_powers(z, labels, cell_weights)
         # A feature with two values has the same shape under every power.
-        low, high = z.min(axis=1, keepdims=True), z.max(axis=1, keepdims=True)
-        bent = (POWERS[choice] != 1) & ((z > low) & (z < high) & (cell_weights > 0)).any(axis=1)
-        return cls(logged, powered[bent], centre[bent], scale[bent], POWERS[choice[bent]])
-
-    def log_gain(self, x: Floats, weights: Floats) -> float:
-        """What to add to a log density of the powered features to make it one of `x`, less BIC's price."""
-        z = np.nan_to_num((x[self.powered] - self.centre[:, None]) / self.scale[:, None])
-        slopes = (self.power[:, None] - 1) * np.copysign(np.log1p(np.abs(z)), z) - np.log(self.scale)[:, None]
-        price = len(self.powered) * np.log(max(float(weights.sum()), 1.0)) / 2
-        return float((slopes * ~np.isnan(x[self.powered])).sum(axis=0) @ weights - price)
+        inner = (z > z.min(axis=1, keepdims=True)) & (z < z.max(axis=1, keepdims=True))
+        bent = (power != 1) & (inner & (cell_weights > 0)).any(axis=1)
+        return cls(logged, powered[bent], centre[bent], scale[bent], power[bent])
 
     @property
     def changes_anything(self) -> bool:
         return bool(len(self.logged) or len(self.powered))
 
+    def scale_names(self, n_features: int) -> list[str | None]:
+        """What is done to each feature, in words; None if nothing is."""
+        names: list[str | None] = [None] * n_features
+        for j in self.logged.tolist():
+            names[j] = "log"
+        for j, power in zip(self.powered.tolist(), self.power, strict=True):
+            names[j] = f"standardised, then Yeo-Johnson power {round(power, 2):g}"
+        return names
+
+    def _standardised(self, x: Floats, part: Ints | slice = slice(None)) -> Floats:
+        z = x[self.powered[part]]
+        z -= self.centre[part, None]
+        z *= 1 / self.scale[part, None]
+        return z.clip(-_FARTHEST, _FARTHEST, out=z)
+
     def __call__(self, x: Floats) -> Floats:
-        """Transformed `x` `(d, n)`, in a new array."""
-        out = x.copy()
-        out[self.logged] = np.log(x[self.logged])
-        for part in np.array_split(
-            np.arange(len(self.powered)), max(1, len(self.powered) * x.shape[1] >> 15)
-        ):
-            z = x[self.powered[part]]
-            z -= self.centre[part, None]
-            z *= 1 / self.scale[part, None]
-            out[self.powered[part]] = _yeo_johnson(
-                z.clip(-_FARTHEST, _FARTHEST, out=z), self.power[part, None]
-            )
-        return out
+        y = x.copy()
+        y[self.logged] = np.log(x[self.logged])
+        n_parts = max(1, len(self.powered) * x.shape[1] // _CELLS_IN_CACHE)
+        for part in np.array_split(np.arange(len(self.powered)), n_parts):
+            y[self.powered[part]] = _yeo_johnson(self._standardised(x, part), self.power[part, None])
+        return y
+
+    def log_slopes(self, x: Floats) -> Floats:
+        """The logarithm of the derivative at each cell."""
+        log_slopes = np.where(np.isnan(x), np.nan, 0.0)
+        log_slopes[self.logged] = -np.log(x[self.logged])
+        bend = (self.power[:, None] - 1) * _signed_log(self._standardised(x))
+        log_slopes[self.powered] = bend - np.log(self.scale)[:, None]
+        return log_slopes
 
     def inverse(self, y: Floats) -> Floats:
-        """The features behind `y` `(d, n)`. Values beyond a bounded power's range give a very far one."""
-        out, z = y.copy(), y[self.powered]
-        out[self.logged] = np.exp(y[self.logged])
-        exponent = 1 + np.copysign(1.0, z) * (self.power[:, None] - 1)
-        log_size = np.log1p(np.maximum(exponent * np.abs(z), -1 + 1e-16)) / exponent
-        z = np.copysign(np.expm1(np.minimum(log_size, np.log(_FARTHEST))), z)
-        out[self.powered] = self.centre[:, None] + self.scale[:, None] * z
-        return out
+        """The features behind `y`. A value beyond a bounded power's range gives a very far one."""
+        x = y.copy()
+        x[self.logged] = np.exp(y[self.logged])
+        sign = np.copysign(1.0, y[self.powered])
+        exponent = 1 + sign * (self.power[:, None] - 1)
+        log_size = np.log1p(np.maximum(exponent * np.abs(y[self.powered]), -1 + 1e-16)) / exponent
+        z = sign * np.expm1(np.minimum(log_size, np.log(_FARTHEST)))
+        x[self.powered] = self.centre[:, None] + self.scale[:, None] * z
+        return x
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,24 +158,30 @@ class NormalScores:
 
     @classmethod
     def fit(cls, x: Floats, weights: Floats) -> Self:
-        total = max(float(weights.sum()), 8.0)
-        levels = ndtr(np.linspace(-1, 1, 9 if total > 100 else 5) * ndtri(1 - 2 / total))
-        knots, scores, scale = (
-            np.zeros((len(x), len(levels) + 2)),
-            np.zeros((len(x), len(levels) + 2)),
-            np.ones(len(x)),
-        )
+        n_rows = max(float(weights.sum()), 4.0 * _ROWS_BEYOND_THE_KNOTS)
+        n_inner = _KNOTS if n_rows > _FEW_ROWS else _KNOTS_FOR_FEW_ROWS
+        outermost = ndtri(1 - _ROWS_BEYOND_THE_KNOTS / n_rows)
+        inner_levels = ndtr(np.linspace(-1, 1, n_inner) * outermost) - 1e-9  # rounding must not break ties
+        levels = np.array([0, *inner_levels, 1])
+        knots, scores = np.zeros((2, len(x), len(levels)))
+        scale = np.ones(len(x))
         for j, column in enumerate(x):
-            present = ~np.isnan(column)
-            values, where = np.unique(column[present], return_inverse=True)
+            observed = ~np.isnan(column)
+            values, which = np.unique(column[observed], return_inverse=True)
             if len(values) < 2:
                 continue
-            shares = np.bincount(where, weights[present]) / weights[present].sum()
+            shares = np.bincount(which, weights[observed]) / weights[observed].sum()
             ranks = np.cumsum(shares)
-            chosen = np.searchsorted(ranks, [0, *(levels - 1e-9), 1]).clip(max=len(values) - 1)
-            knots[j], scores[j] = values[chosen], ndtri((ranks - shares / 2).clip(1e-12, 1 - 1e-12))[chosen]
+            chosen = np.searchsorted(ranks, levels).clip(max=len(values) - 1)
+            midranks = (ranks - shares / 2).clip(1e-12, 1 - 1e-12)
+            knots[j] = values[chosen]
+            scores[j] = ndtri(midranks[chosen])
             scale[j] = np.sqrt(shares @ (values - shares @ values) ** 2)
         return cls(knots, scores, scale)
+
+    def scale_names(self, n_features: int) -> list[str | None]:
+        """What is done to each feature, in words."""
+        return ["normal scores of ranks"] * n_features
 
     @cached_property
     def _slopes(self) -> Floats:
@@ -153,10 +189,19 @@ class NormalScores:
         return np.divide(np.diff(self.scores), run, out=np.zeros_like(run), where=run > 0)
 
     def __call__(self, x: Floats) -> Floats:
-        """Transformed `x` `(d, n)`, in a new array."""
-        return broken_lines(
-            np.ascontiguousarray(x), self.knots, self.scores[:, 0].copy(), self._slopes, 1 / self.scale
-        )
+        first_scores = self.scores[:, 0].copy()
+        return broken_lines(np.ascontiguousarray(x), self.knots, first_scores, self._slopes, 1 / self.scale)
+
+    def log_slopes(self, x: Floats) -> Floats:
+        """The logarithm of the derivative at each cell; at a knot, of that to its right."""
+        outer = 1 / self.scale[:, None]
+        slopes = np.hstack([outer, self._slopes, outer])
+        pieces = (x[:, :, None] >= self.knots[:, None]).sum(axis=-1)
+        return np.where(np.isnan(x), np.nan, np.log(np.take_along_axis(slopes, pieces, axis=1)))
 
     def inverse(self, y: Floats) -> Floats:
+        """The features behind `y`."""
         return type(self)(self.scores, self.knots, 1 / self.scale)(y)
+
+
+type Transform = PowerTransform | NormalScores

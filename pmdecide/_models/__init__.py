@@ -1,1 +1,1 @@
-"""Models, and their fits to labelled rows."""
+"""Models of what each class looks like. Every kind implements `base.ClassModel`."""

@@ -1,54 +1,36 @@
-"""Fitting a model to a table, from the checks to the members."""
+"""Fitting any kind of model to a table."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from pmdecide._data.dataset import Dataset, DataSource, DataSummary
+from pmdecide._data.dataset import Dataset, DataSource
+from pmdecide._data.screening import screened
 from pmdecide._messages import listed, quoted
-from pmdecide._models.auto import auto_members
+from pmdecide._models.auto.spec import Auto
+from pmdecide._models.base import ModelSpec
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.heavy_tails import with_robust_prior
-from pmdecide._models.learning import learn
 from pmdecide._models.novelty import NoveltyDetector
-from pmdecide._models.priors import read_class_counts
-from pmdecide._models.proportions import Proportions
-from pmdecide._models.recipes import named_recipe
 from pmdecide._models.sampling import Sampling
-from pmdecide._models.specs import Auto, ConjugatePrior, Gaussian, Model, PyMCPrior, StudentT
 
-SAMPLERS = ("auto", "exact", "nuts")
+_SAMPLERS = ("auto", "exact", "nuts")
 
 
-def read_model(model: Any) -> Model:
+def read_spec(model: object) -> ModelSpec:
     if model is None:
         return Auto()
-    if not isinstance(model, Gaussian | Auto):
+    if not isinstance(model, ModelSpec):
         raise TypeError(f"`model` must be a model, such as `Gaussian('shared')` or `Auto()`, not {model!r}.")
-    if isinstance(model, Gaussian) and isinstance(model.prior, Mapping) and model.prior:
-        return replace(model, prior=PyMCPrior(f"PyMC priors on {', '.join(model.prior)}", dict(model.prior)))
-    return model
+    return model._prepared()
 
 
-def needs_nuts(model: Model, sampler: Any, options: Mapping[str, Any]) -> bool:
-    if sampler not in SAMPLERS:
+def uses_nuts(spec: ModelSpec, sampler: object, options: Mapping[str, object]) -> bool:
+    if sampler not in _SAMPLERS:
         raise ValueError(
-            f"`sampler` must be one of {listed(SAMPLERS)}, not {quoted(sampler)}. To choose an implementation of "
+            f"`sampler` must be one of {listed(_SAMPLERS)}, not {quoted(sampler)}. To choose an implementation of "
             "NUTS, pass `nuts_sampler=`."
         )
-    conjugate = isinstance(model, Auto) or model.conjugate
-    if sampler == "exact" and not conjugate:
-        raise ValueError(
-            f"{model!r} is not conjugate, so it has no exact sampler. Leave `sampler` at 'auto'."
-        )
-    if sampler == "nuts" and isinstance(model, Auto):
-        raise ValueError(
-            "`Auto` averages several conjugate fits, and does not use NUTS. Name a model, as in "
-            "`Gaussian('shared')`, or call `pm.sample(model=fit.model)` for its leading member."
-        )
-    nuts = sampler == "nuts" or not conjugate
+    if sampler == "exact" and spec._needs_nuts:
+        raise ValueError(f"{spec!r} is not conjugate, so it has no exact sampler. Leave `sampler` at 'auto'.")
+    nuts = sampler == "nuts" or spec._needs_nuts
     if options and not nuts:
         raise TypeError(
             f"`fit` has no argument {listed(options)}. Other arguments go to `pm.sample`, but this model needs no "
@@ -57,33 +39,20 @@ def needs_nuts(model: Model, sampler: Any, options: Mapping[str, Any]) -> bool:
     return nuts
 
 
-def fit_source(
-    source: DataSource, census: DataSummary, model: Model, sampling: Sampling, notes: tuple[str, ...]
+def fit_spec(
+    spec: ModelSpec, source: DataSource, sampling: Sampling, nuts_options: Mapping[str, object] | None = None
 ) -> FittedModel:
-    prior = ConjugatePrior()
-    if isinstance(model, Auto):
-        members, weights = auto_members(source, census, sampling)
+    """By NUTS if there are `nuts_options`, even empty ones. That needs the rows in memory."""
+    source, summary, notes = screened(source)
+    dataset = source if isinstance(source, Dataset) else None
+    if nuts_options is None:
+        model = spec._fit(source, summary, sampling)
     else:
-        recipe = named_recipe(model, source, census)
-        if isinstance(model, StudentT):
-            recipe = with_robust_prior(recipe, source)
-        members, weights = (learn(recipe, source, census, sampling),), np.ones(1)
-        prior = model.prior if isinstance(model.prior, ConjugatePrior) else prior
-    prevalence = Proportions.dirichlet(read_class_counts(prior, source.classes), census.class_counts)
-    design = members[0].design
-    unused = [name for j, name in enumerate(source.schema.numeric) if j not in design.numeric]
-    notes += (f"Not used, being constant or empty: {listed(unused)}.",) * bool(unused)
-    training = source if isinstance(source, Dataset) else None
-    return FittedModel(
-        model,
-        source.schema,
-        source.classes,
-        members,
-        weights,
-        prevalence,
-        sampling,
-        census,
-        training,
-        stored_envelope=NoveltyDetector.of(source, census.varying) if training is None else None,
-        notes=notes,
-    )
+        assert dataset is not None
+        model, sampling = spec._fit_by_nuts(dataset, summary, sampling, nuts_options)
+    used = set(model.numeric_columns.tolist())
+    unused = [name for column, name in enumerate(source.schema.numeric) if column not in used]
+    if unused:
+        notes += (f"Not used, being constant or empty: {listed(unused)}.",)
+    novelty = NoveltyDetector.of(source, summary.varying) if dataset is None else None
+    return FittedModel(spec, model, sampling, summary, dataset, notes, stored_novelty=novelty)

@@ -2,171 +2,205 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
 
 from pmdecide._data.dataset import OUTLINE_ROWS, Dataset, DataSource, DataSummary, LabelledBlock
 from pmdecide._data.features import Block, FeatureTable
-from pmdecide._math.arrays import CovarianceType, Floats, Ints
+from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.conjugate import NormalWishart
 from pmdecide._math.densities import MultivariateT
-from pmdecide._math.leave_one_out import LeftOut, wishart_terms
+from pmdecide._math.leave_one_out import Downdate, wishart_terms
 from pmdecide._math.missing import MissingPattern
-from pmdecide._math.moments import by_class, feature_moments, joint_moments
+from pmdecide._math.moments import Responsibilities, by_class, feature_moments, joint_moments
 from pmdecide._messages import quoted, warn
 from pmdecide._models.design import Design
-from pmdecide._models.learning import summarise
-from pmdecide._models.member import MemberSpec
-from pmdecide._models.priors import WEAK_STRENGTH, PooledPrior
+from pmdecide._models.gaussian.member_spec import MemberSpec
+from pmdecide._models.gaussian.priors import WEAK_STRENGTH, PooledPrior
+from pmdecide._models.gaussian.statistics import Effort, gather_statistics
 
-TAIL = 1e-6
-MANY_ROWS, MANY_SHARE = 3, 0.1
-_BORROWED_ROWS, _MOST_OWN_NUMBERS = 30, 2**21
-_UNMEASURED_LIMIT = 1e4  # for one row of each class, which says nothing of its spread; second rows lower it
+_TAIL = 1e-6  # the probability beyond a class's contour, were the class truly normal
+# Real tails are heavier than any model's, so the contour is stretched until it leaves room for twice the
+# squared distance that all but this share of the training rows stay within.
+_FARTHEST_SHARE = 0.01
+_ROOM = 2.0
+_LEAST_CLASS_ROWS = 3  # a row of a smaller class is far from the rest of it by default
+_LIMIT_WITHOUT_SPREAD = (
+    1e4  # for one row of each class, which says nothing of its spread; second rows lower it
+)
+
+_POOLED_ROWS = 30  # each class borrows so many rows' worth, so that a small one has a usable covariance
+_MOST_NUMBERS_BY_CLASS = 2**21  # past this, the classes share one covariance
+_EFFORT = Effort(iterations=5)  # a rough shape will do
+
+# A batch deserves a warning once this many of its rows, and this share of them, are far.
+LEAST_FAR_ROWS = 3
+_LEAST_FAR_SHARE = 0.1
+_ROWS_EXAMINED = 1000
 
 
-def _distinct(training: Dataset) -> Dataset:
-    """Each point once: a copy of a row would make it look near when it is left out."""
-    points = np.ascontiguousarray(np.vstack([training.rows.block().numbers, training.labels]).T)
-    rows = np.array(sorted({point.tobytes(): row for row, point in enumerate(points)}.values()))
-    return replace(training.take(rows), weights=None)
+def _distinct_sample(source: DataSource) -> Dataset:
+    """Each point once, since a copy of a row would make it look near when it is left out."""
+    sample = source.sample(OUTLINE_ROWS)
+    points = np.ascontiguousarray(np.vstack([sample.rows.block().numbers, sample.labels]).T)
+    position_of = {point.tobytes(): position for position, point in enumerate(points)}
+    return replace(sample.take(np.array(sorted(position_of.values()))), weights=None)
 
 
-def _shape(posterior: NormalWishart, seen: np.ndarray) -> MultivariateT:
+def _predictive_of(posterior: NormalWishart, has_rows: Bools) -> MultivariateT:
     """The predictive of the classes that have rows."""
     whole = posterior.predictive()
     assert whole.dof is not None and whole.inflation is not None
-    factor = whole.factor if posterior.shared else whole.factor[seen]
-    return MultivariateT(whole.mean[seen], factor, whole.dof[seen], whole.inflation[seen])
+    factor = whole.factor if posterior.shared else whole.factor[has_rows]
+    return MultivariateT(whole.mean[has_rows], factor, whole.dof[has_rows], whole.inflation[has_rows])
 
 
-def _room_for(remoteness: Floats) -> float:
-    return max(1.0, 2 * float(np.quantile(remoteness, 0.99, method="lower")))
+def _limit_for(remoteness: Floats) -> float:
+    return max(1.0, _ROOM * float(np.quantile(remoteness, 1 - _FARTHEST_SHARE, method="lower")))
 
 
 @dataclass(frozen=True, eq=False)
 class NoveltyDetector:
-    """A row is far if it lies beyond every class's `TAIL` contour, stretched by `limit`.
+    """A row is far if it lies beyond every class's outermost contour of `density`, stretched by `limit`.
 
-    Real tails are heavier than any model's, so `limit` leaves room for twice the squared distance
-    that 99% of training rows stay within. It is the same whichever model decides.
+    It is the same whichever model decides.
     """
 
     design: Design
-    shape: MultivariateT
+    density: MultivariateT
     limit: float = 1.0
 
     @classmethod
     def of(cls, source: DataSource, columns: Ints) -> Self | None:
+        """For these numeric columns; None if there are none."""
         if not len(columns):
             return None
-        sample, d = _distinct(source.sample(OUTLINE_ROWS)), len(columns)
-        design, batch = Design.plain(sample.schema, columns, columns[:0]), sample.batch()
-        counts = np.bincount(batch.labels, minlength=len(sample.classes))
-        borrow = min(1.0, _BORROWED_ROWS / counts.sum()) if len(counts) * d**2 <= _MOST_OWN_NUMBERS else 1.0
-        structure: CovarianceType = "full" if borrow < 1 else "shared"
-        recipe = MemberSpec(structure, design, PooledPrior(borrow, 1.0))
-        statistics = summarise(recipe, sample, iterations=5)[0]
-        posterior = statistics.posterior(recipe)
+        sample = _distinct_sample(source)
+        rows = sample.batch()
+        design = Design(sample.schema, columns, factors=columns[:0])
+        counts = np.bincount(rows.labels, minlength=len(sample.classes))
+        has_rows = counts > 0
+        pooling = min(1.0, _POOLED_ROWS / counts.sum())
+        if len(counts) * len(columns) ** 2 > _MOST_NUMBERS_BY_CLASS:
+            pooling = 1.0
+        spec = MemberSpec("full" if pooling < 1 else "shared", design, PooledPrior(pooling, 1.0))
+        statistics, _ = gather_statistics(spec, sample, effort=_EFFORT)
+        posterior = statistics.completed_posterior(spec)
         assert isinstance(posterior, NormalWishart)
-        seen = counts > 0
-        envelope = cls(design, _shape(posterior.thinned(statistics.lost), seen))
-        rows = LeftOut.of(design.matrix(batch.block), batch.labels, np.ones(1))
-        terms = wishart_terms(posterior, rows, borrow, statistics.lost)
-        remoteness = envelope._remoteness(terms.squared[seen], terms.observed).min(axis=0)
-        remoteness = remoteness[counts[batch.labels] >= 3]
-        unmeasured = _UNMEASURED_LIMIT ** (2 / (2 + counts.sum() - seen.sum()))
-        return replace(envelope, limit=_room_for(remoteness) if len(remoteness) else float(unmeasured))
+        detector = cls(design, _predictive_of(posterior.thinned(statistics.lost), has_rows))
 
-    def merged(self, earlier: DataSummary, more: DataSource, census: DataSummary) -> Self:
-        """With `more` rows taken in, where the `earlier` ones are gone. `census` counts both."""
-        batch, seen = _distinct(more.sample(OUTLINE_ROWS)).batch(), earlier.class_counts > 0
-        prior, n_new = self._posterior(seen, batch), census.n_rows - earlier.n_rows
-        x = np.array(self.design.matrix(batch.block))
-        for k, own in by_class(batch.labels, len(seen)):
-            residuals = np.ascontiguousarray(x.T[own] - prior.mean[k])
-            if np.isnan(residuals).any():
-                MissingPattern(np.isnan(residuals)).fill(
-                    residuals, np.linalg.inv(prior.scale[0 if prior.shared else k])
-                )
-                x[:, own] = (residuals + prior.mean[k]).T
+        left_out = Downdate.of(design.matrix(rows.block), rows.labels, np.ones(1))
+        terms = wishart_terms(posterior, left_out, pooling, statistics.lost)
+        remoteness = detector._remoteness(terms.squared[has_rows], terms.n_observed).min(axis=0)
+        remoteness = remoteness[counts[rows.labels] >= _LEAST_CLASS_ROWS]
+        if len(remoteness):
+            return replace(detector, limit=_limit_for(remoteness))
+        second_rows = counts.sum() - has_rows.sum()
+        return replace(detector, limit=float(_LIMIT_WITHOUT_SPREAD ** (2 / (2 + second_rows))))
+
+    def merged(self, earlier: DataSummary, more: DataSource, summary: DataSummary) -> Self:
+        """With `more` rows taken in, where the `earlier` ones are gone. `summary` counts both."""
+        rows = _distinct_sample(more).batch()
+        prior = self._posterior(earlier.class_counts > 0, rows)
+        x = _filled(self.design.matrix(rows.block), rows.labels, prior)
+        n_new = summary.n_rows - earlier.n_rows
         # Old and new rows may both be samples, and count in proportion to the rows that they stand for.
-        weight = n_new / len(batch.labels) * prior.strength.sum() / earlier.n_rows
-        moments = joint_moments(x, batch.labels, np.full(len(batch.labels), weight), len(seen))
-        posterior, seen = prior.update(moments), census.class_counts > 0
-        grown = replace(self, shape=_shape(posterior, seen))
-        rows = LeftOut.of(x, batch.labels, np.full(len(batch.labels), weight))
-        terms = wishart_terms(posterior, rows, float(posterior.shared), np.zeros_like(prior.strength))
-        wanted, share = (
-            _room_for(grown._remoteness(terms.squared[seen], terms.observed).min(axis=0)),
-            n_new / census.n_rows,
+        weights = np.full(len(rows.labels), n_new / len(rows.labels) * prior.strength.sum() / earlier.n_rows)
+        posterior = prior.update(
+            joint_moments(x, Responsibilities.of_labels(rows.labels, weights, len(prior.mean)))
         )
-        step = min(1.0, 100 * share) if wanted > self.limit else share  # the farthest 1% set the limit
+        has_rows = summary.class_counts > 0
+        grown = replace(self, density=_predictive_of(posterior, has_rows))
+
+        left_out = Downdate.of(x, rows.labels, weights)
+        terms = wishart_terms(posterior, left_out, float(posterior.shared), np.zeros_like(prior.strength))
+        wanted = _limit_for(grown._remoteness(terms.squared[has_rows], terms.n_observed).min(axis=0))
+        new_share = n_new / summary.n_rows
+        # The farthest few rows set the limit, so a few new ones can raise it, but only many can lower it.
+        step = min(1.0, new_share / _FARTHEST_SHARE) if wanted > self.limit else new_share
         return replace(grown, limit=self.limit * (wanted / self.limit) ** step)
 
-    def _posterior(self, seen: np.ndarray, batch: LabelledBlock) -> NormalWishart:
-        """What `shape` came from. A class not yet `seen` starts at `batch`'s mean, with the others' spread."""
-        shape, n_classes, d = self.shape, len(seen), self.design.size
-        assert shape.dof is not None and shape.inflation is not None
-        own = feature_moments(self.design.matrix(batch.block), batch.labels, None, n_classes)
-        mean, strength = (
-            np.where(own.mass > 0, own.mean, shape.mean.mean(axis=0)),
-            np.full((n_classes, 1), WEAK_STRENGTH),
-        )
-        mean[seen], strength[seen] = shape.mean, 1 / (shape.inflation * shape.dof - 1)
-        known = shape.factor @ shape.factor.mT
-        if n_classes * d**2 > _MOST_OWN_NUMBERS:
-            return NormalWishart(mean, strength, known, shape.dof[:1] + d - 1)
-        dof = np.full((n_classes, 1), min(_BORROWED_ROWS, shape.dof.min()), float)
-        scale = dof[:, :, None] * known.mean(axis=0) / shape.dof.mean()
-        scale[seen], dof[seen] = known, shape.dof
-        return NormalWishart(mean, strength, scale, dof + d - 1)
+    def _posterior(self, had_rows: Bools, more: LabelledBlock) -> NormalWishart:
+        """What `density` came from. A class that had no rows starts at its mean in `more`, with the usual spread."""
+        density = self.density
+        assert density.dof is not None and density.inflation is not None
+        n_classes = len(had_rows)
+        d = self.design.size
+        in_classes = Responsibilities.of_labels(more.labels, None, n_classes)
+        moments = feature_moments(self.design.matrix(more.block), in_classes)
+        mean = np.where(moments.mass > 0, moments.mean, density.mean.mean(axis=0))
+        mean[had_rows] = density.mean
+        strength = np.full((n_classes, 1), WEAK_STRENGTH)
+        strength[had_rows] = 1 / (density.inflation * density.dof - 1)
+        known_scale = density.factor @ density.factor.mT
+        if n_classes * d**2 > _MOST_NUMBERS_BY_CLASS:
+            return NormalWishart(mean, strength, known_scale, density.dof[:1] + d - 1)
+        spare_dof = np.full((n_classes, 1), min(_POOLED_ROWS, density.dof.min()), float)
+        scale = spare_dof[:, :, None] * known_scale.mean(axis=0) / density.dof.mean()
+        scale[had_rows] = known_scale
+        spare_dof[had_rows] = density.dof
+        return NormalWishart(mean, strength, scale, spare_dof + d - 1)
 
     @cached_property
     def _contours(self) -> Floats:
-        """Squared distances with `TAIL` beyond them, `(K, d + 1)` by the number of cells observed."""
+        """The squared distances with `_TAIL` beyond them, `(K, d + 1)`, by the number of cells observed."""
         sizes = np.maximum(np.arange(self.design.size + 1), 1)
-        if self.shape.dof is None:
-            return special.chdtri(sizes, TAIL)[None]
-        return sizes * special.fdtri(sizes, self.shape.dof, 1 - TAIL)
+        if self.density.dof is None:
+            return special.chdtri(sizes, _TAIL)[None]
+        return sizes * special.fdtri(sizes, self.density.dof, 1 - _TAIL)
 
-    def _remoteness(self, squared: Floats, observed: Any) -> Floats:
-        return squared / self._contours[:, observed]
+    def _remoteness(self, squared: Floats, n_observed: Ints) -> Floats:
+        return squared / self._contours[:, n_observed]
 
     def far(self, block: Block) -> tuple[Ints, Ints]:
         """The far rows, and for each the numeric column that fits least with its other values."""
         x = self.design.matrix(block)
-        squared, _, observed = self.shape.distances(x)
-        remoteness = self._remoteness(squared, observed)
+        distances = self.density.distances(x)
+        remoteness = self._remoteness(distances.squared, distances.n_observed)
         rows = np.flatnonzero(remoteness.min(axis=0) > self.limit)
-        nearest, blamed = remoteness[:, rows].argmin(axis=0), np.empty(len(rows), int)
-        for k in np.unique(nearest):
-            own = nearest == k
-            blamed[own] = self._surprise(np.ascontiguousarray(x.T[rows[own]] - self.shape.mean[k]), k).argmax(
-                axis=1
-            )
+        blamed = np.empty(len(rows), int)
+        for k, nearest_to_k in by_class(remoteness[:, rows].argmin(axis=0), len(remoteness)):
+            residuals = np.ascontiguousarray(x.T[rows[nearest_to_k]] - self.density.mean[k])
+            blamed[nearest_to_k] = self._surprise(residuals, k).argmax(axis=1)
         return rows, self.design.numeric[blamed]
 
     def _surprise(self, residuals: Floats, k: int) -> Floats:
         """Each cell's distance from what the row's other cells predict, `(n, d)`."""
-        if self.shape.factor.ndim == 2:
-            return np.nan_to_num(np.abs(residuals / self.shape.factor[k]))
-        precision = self.shape.precision[self.shape.group(k)]
+        if self.density.uncorrelated:
+            return np.nan_to_num(np.abs(residuals / self.density.factor[k]))
+        precision = self.density.precision[self.density.group(k)]
         MissingPattern(np.isnan(residuals)).fill(residuals, precision)
         return np.abs(residuals @ precision) / np.sqrt(np.diagonal(precision))
 
+    def many_are_far(self, rows: FeatureTable) -> bool:
+        block = rows.block(rows.spread(_ROWS_EXAMINED))
+        far, _ = self.far(block)
+        return len(far) >= _LEAST_FAR_SHARE * block.numbers.shape[1]
+
     def warn_if_many_are_far(self, rows: FeatureTable) -> None:
-        block = rows.block(rows.spread(1000))
+        block = rows.block(rows.spread(_ROWS_EXAMINED))
         far, blamed = self.far(block)
-        looked_at = block.numbers.shape[1]
-        if len(far) < max(MANY_ROWS, MANY_SHARE * looked_at):
+        share = len(far) / block.numbers.shape[1]
+        if len(far) < LEAST_FAR_ROWS or share < _LEAST_FAR_SHARE:
             return
         column = int(np.bincount(blamed).argmax())
-        usual = np.median(self.shape.mean[:, np.flatnonzero(self.design.numeric == column)[0]])
+        usual = np.median(self.density.mean[:, self.design.numeric.tolist().index(column)])
         warn(
-            f"{len(far) / looked_at:.0%} of these rows are far from every class. The likely cause is the "
+            f"{share:.0%} of these rows are far from every class. The likely cause is the "
             f"column {quoted(rows.names[column])}: it is about {np.nanmedian(block.numbers[column, far]):.3g} in "
             f"them, where the model knows values around {usual:.3g}. Check its units."
         )
+
+
+def _filled(x: Floats, labels: Ints, posterior: NormalWishart) -> Floats:
+    """A copy of `x` `(d, n)` with each missing cell at its conditional mean."""
+    x = np.array(x)
+    for k, rows in by_class(labels, len(posterior.mean)):
+        residuals = np.ascontiguousarray(x.T[rows] - posterior.mean[k])
+        missing = MissingPattern.of(residuals)
+        if missing is not None:
+            missing.fill(residuals, np.linalg.inv(posterior.scale[0 if posterior.shared else k]))
+            x[:, rows] = (residuals + posterior.mean[k]).T
+    return x

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pmdecide._data.features import FeatureTable
 from pmdecide._data.levels import UNSEEN
@@ -13,7 +14,9 @@ from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._math.blocks import for_blocks, in_parallel, rows_per_block, slices
 from pmdecide._messages import quoted
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.novelty import MANY_ROWS
+from pmdecide._models.novelty import LEAST_FAR_ROWS
+from pmdecide._models.sampling import MOST_DRAWN_NUMBERS, refuse_too_many
+from pmdecide._types import Table
 
 NO_FEATURES = "no features: prevalence alone decides"
 FAR = "far from every class"
@@ -21,17 +24,17 @@ FAR = "far from every class"
 
 @dataclass(frozen=True, eq=False)
 class ModelPredictions:
-    """Meets the decisions' `Predictions` protocol."""
+    """Meets the `Predictions` protocol of the decisions."""
 
     fitted: FittedModel
     rows: FeatureTable
 
     @classmethod
-    def read(cls, fitted: FittedModel, new: Any) -> Self:
+    def read(cls, fitted: FittedModel, new: Table) -> Self:
         rows = fitted.schema.read(new)
         fitted.warn_if_unconverged()
-        if len(rows) >= MANY_ROWS and fitted.envelope is not None:
-            fitted.envelope.warn_if_many_are_far(rows)
+        if len(rows) >= LEAST_FAR_ROWS and fitted.novelty is not None:
+            fitted.novelty.warn_if_many_are_far(rows)
         return cls(fitted, rows)
 
     def kept(self) -> Self:
@@ -52,55 +55,79 @@ class ModelPredictions:
 
     @property
     def trained_prevalence(self) -> Floats:
-        return self.fitted.prevalence.mean
+        return self.fitted.model.prevalence.mean
 
     @property
     def progressbar(self) -> bool:
         return self.fitted.sampling.progressbar
 
-    def _rows_per_block(self) -> int:
+    @property
+    def _block_size(self) -> int:
         return rows_per_block(len(self.rows.names) + len(self.classes) + len(self.rows.codes), 2**19)
 
     def probabilities(self, prevalence: Floats | None) -> Floats:
-        out = np.empty((len(self.classes), len(self.rows)))
+        probabilities = np.empty((len(self.classes), len(self.rows)))
 
         def predict(rows: slice) -> None:
-            out[:, rows] = self.fitted.probabilities(self.rows.block(rows), prevalence)
+            probabilities[:, rows] = self.fitted.model.probabilities(self.rows.block(rows), prevalence)
 
         if len(self.rows):
-            for_blocks(
-                predict, len(self.rows), self._rows_per_block(), self.fitted.sampling.label("Predicting")
-            )
-        return out
+            for_blocks(predict, len(self.rows), self._block_size, self.fitted.sampling.label("Predicting"))
+        return probabilities
 
     def probability_draws(self, rows: Positions, prevalence: Floats | None, joint: bool = False) -> Floats:
-        return self.fitted.probability_draws(self.rows.block(rows), prevalence, joint, np.float32)
+        return self.fitted.draws.probabilities(self.rows.block(rows), prevalence, joint, np.float32)
 
     def replicates(self, rows: Positions, prevalence: Floats | None) -> Floats | None:
-        if self.fitted.lead.posterior.method != "nuts":
-            return None
-        return self.fitted.replicates(self.rows.block(rows), prevalence)
+        return self.fitted.model.replicates(self.rows.block(rows), prevalence)
+
+    def labelled_draws(self, prevalence: Floats | None) -> xr.DataArray:
+        """Joint draws of every row's probabilities in double precision, by chain, draw, row and class."""
+        sampling = self.fitted.sampling
+        n_rows = len(self.rows)
+        per_row = sampling.size * len(self.classes)
+        remedy = (
+            f"Pass at most {MOST_DRAWN_NUMBERS // per_row:,} rows at a time, or use `decide(...).table`, which "
+            "summarises any number."
+        )
+        refuse_too_many(n_rows * per_row, f"The draws for {n_rows:,} rows", remedy)
+        draws = np.empty((len(self.classes), n_rows, sampling.size))
+
+        def draw(rows: slice) -> None:
+            draws[:, rows] = self.fitted.draws.probabilities(self.rows.block(rows), prevalence)
+
+        if n_rows:
+            draw(slice(0, 1))  # draws the parameters once, before the threads ask for them
+            for_blocks(draw, n_rows, rows_per_block(per_row, 2**20, least=4), sampling.label("Drawing"))
+        coords = {
+            "chain": np.arange(sampling.chains),
+            "draw": np.arange(sampling.draws),
+            "row": self.index.to_flat_index().rename(None),
+            "class": pd.Index(self.classes.tolist(), tupleize_cols=False).to_numpy(),
+        }
+        by_chain = draws.reshape(len(self.classes), n_rows, *sampling.shape).transpose(2, 3, 1, 0)
+        return xr.DataArray(by_chain, coords, tuple(coords), name="probability")
 
     def flags(self) -> dict[str, Ints]:
         self.rows.unchanged()
-        found = defaultdict(list)
-        blocks = slices(len(self.rows), self._rows_per_block())
-        for rows, flags in zip(blocks, in_parallel(self._flags, blocks), strict=True):
+        parts = defaultdict(list)
+        blocks = slices(len(self.rows), self._block_size)
+        for rows, flags in zip(blocks, in_parallel(self._flags_of_block, blocks), strict=True):
             for remark, positions in flags.items():
-                found[remark].append(positions + rows.start)
-        return {remark: np.concatenate(parts) for remark, parts in found.items()}
+                parts[remark].append(positions + rows.start)
+        return {remark: np.concatenate(positions) for remark, positions in parts.items()}
 
-    def _flags(self, rows: slice) -> dict[str, Ints]:
-        block, fitted = self.rows.block(rows), self.fitted
+    def _flags_of_block(self, rows: slice) -> dict[str, Ints]:
+        fitted = self.fitted
+        block = self.rows.block(rows)
         flags: dict[str, Ints] = {}
         if fitted.schema.features:
-            used = block.numbers[fitted.lead.design.numeric]
-            flags[NO_FEATURES] = np.flatnonzero(np.isnan(used).all(axis=0) & (block.codes < 0).all(axis=0))
-        if fitted.envelope is not None:
-            far, blamed = fitted.envelope.far(block)
-            flags |= {
-                f"{FAR}: check {quoted(self.rows.names[j])}": far[blamed == j] for j in np.unique(blamed)
-            }
+            no_numbers = np.isnan(block.numbers[fitted.model.numeric_columns]).all(axis=0)
+            flags[NO_FEATURES] = np.flatnonzero(no_numbers & (block.codes < 0).all(axis=0))
+        if fitted.novelty is not None:
+            far, blamed = fitted.novelty.far(block)
+            for column in np.unique(blamed):
+                flags[f"{FAR}: check {quoted(self.rows.names[column])}"] = far[blamed == column]
         for name, codes in zip(fitted.schema.categorical, block.codes, strict=True):
             flags[f"new level in {quoted(name)}, taken as missing"] = np.flatnonzero(codes == UNSEEN)
         return flags

@@ -1,4 +1,4 @@
-"""What is known of shares that sum to one: the prevalence, or a categorical feature's levels."""
+"""What is known of shares that sum to one: the prevalence, a feature's levels, or members' weights."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,19 +6,28 @@ from typing import Self
 
 import numpy as np
 
-from pmdecide._math.arrays import Floats
+from pmdecide._data.dataset import DataSummary
+from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
+from pmdecide._math.categorical import log_level_table
 from pmdecide._math.drawn_predictive import part_starts
+
+CLASS_COUNT = 1.0  # the uniform Dirichlet prior on the prevalence
+LEVEL_COUNT = 1.0  # the uniform Dirichlet prior on the levels of a categorical feature
 
 
 @dataclass(frozen=True, eq=False)
 class Proportions:
-    """Shares `mean` `(..., L)`: Dirichlet if there are `counts`; a sampler's if there are `draws`; else known."""
+    """Shares with the posterior `mean` `(..., L)`.
+
+    They are Dirichlet if there are `counts`, which include the `prior_counts`. A sampler's `draws`
+    `(..., L, S)` take precedence when sampling. With neither, the shares are known.
+    """
 
     mean: Floats
     counts: Floats | None = None
     prior_counts: Floats | None = None
-    draws: Floats | None = None  # (..., L, S)
+    draws: Floats | None = None
 
     @classmethod
     def dirichlet(cls, prior_counts: Floats, observed: Floats) -> Self:
@@ -28,6 +37,11 @@ class Proportions:
     @classmethod
     def drawn(cls, draws: Floats) -> Self:
         return cls(draws.mean(axis=-1), draws=draws)
+
+    def given(self, observed: Floats) -> Self:
+        """The posterior under the same Dirichlet prior, given these counts of all the rows."""
+        assert self.prior_counts is not None
+        return self.dirichlet(self.prior_counts, observed)
 
     def sample(self, n_draws: int, rng: np.random.Generator) -> Floats:
         """`(..., L, S)`."""
@@ -39,7 +53,7 @@ class Proportions:
 
     @cached_property
     def replicates(self) -> Floats:
-        """`mean` from each part of the draws, `(..., L, B)`; or `mean` itself, if that is exact."""
+        """`mean` from each of B parts of the draws, `(..., L, B)`; or `mean` itself, if that is exact."""
         if self.counts is not None or self.draws is None:
             return self.mean
         parts = np.split(self.draws, part_starts(self.draws.shape[-1])[1:], axis=-1)
@@ -47,12 +61,20 @@ class Proportions:
 
     @cached_property
     def log_table(self) -> Floats:
-        return level_log_table(self.mean)
+        return log_level_table(self.mean)
 
 
-def level_log_table(shares: Floats) -> Floats:
-    """Logs of `shares` `(K, L, ...)`, then two zeros along L for the codes of unseen and missing levels.
+def level_proportions(summary: DataSummary, columns: Ints) -> tuple[Proportions, ...]:
+    """The posterior of P(level | class), `(K, L)`, for each of these categorical columns."""
+    counts = [summary.level_counts[column] for column in columns]
+    return tuple(Proportions.dirichlet(np.full_like(observed, LEVEL_COUNT), observed) for observed in counts)
 
-    Logs stay finite, so a row that no class allows is judged by the rest of its features.
-    """
-    return np.concatenate([np.log(np.maximum(shares, 1e-300)), np.zeros_like(shares[:, [0, 0]])], axis=1)
+
+def default_prevalence(summary: DataSummary) -> Proportions:
+    """The posterior of P(class) under the uniform prior."""
+    return Proportions.dirichlet(np.full(len(summary.class_counts), CLASS_COUNT), summary.class_counts)
+
+
+def observed_prevalence(summary: DataSummary) -> Proportions:
+    """The classes' frequencies, taken as known."""
+    return Proportions(np.maximum(summary.class_counts / summary.class_counts.sum(), 1e-300))

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
+
+from pmdecide._data.coordinates import coordinate
 
 type Json = bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None
 
@@ -24,18 +25,9 @@ class Variable(NamedTuple):
         return Variable(kept, self.values.squeeze(axes))
 
 
-def label_array(labels: Iterable[Hashable]) -> np.ndarray:
-    """Labels as netCDF can hold them: numbers and booleans stay as they are, and all else becomes text."""
-    values = list(labels)
-    index = pd.Index(values, tupleize_cols=False)
-    if index.dtype.kind in "iufb":
-        return index.to_numpy()
-    return np.array([str(value) for value in values], str)
-
-
 def coordinates(labels: Iterable[Hashable], *dims: str) -> dict[str, Variable]:
     """The variables that put `labels` on each of `dims`. They are for other programs, and are not read back."""
-    values = label_array(labels)
+    values = coordinate(labels)
     return {dim: Variable((dim,), values) for dim in dims}
 
 
@@ -92,13 +84,19 @@ class Group:
 
     @classmethod
     def from_xarray(cls, dataset: xr.Dataset) -> Self:
-        """The variables of `dataset`, its dimensions' labels and its attributes."""
-        variables = {}
-        for name, variable in dataset.variables.items():
-            if name in dataset.data_vars or name in dataset.dims:
-                variables[str(name)] = Variable(tuple(map(str, variable.dims)), variable.to_numpy())
-        return cls(variables=variables, attributes=dict(dataset.attrs))
+        """The variables of `dataset`, its coordinates and its attributes."""
+        variables = {
+            str(name): Variable(tuple(map(str, variable.dims)), variable.to_numpy())
+            for name, variable in dataset.variables.items()
+        }
+        # By the CF conventions, this attribute names the coordinates that are not dimensions.
+        auxiliary = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
+        return cls(
+            variables=variables, attributes=dataset.attrs | ({"coordinates": auxiliary} if auxiliary else {})
+        )
 
     def to_xarray(self) -> xr.Dataset:
         variables = {name: (dims, values) for name, (dims, values) in self.variables.items()}
-        return xr.Dataset(variables, attrs=dict(self.attributes))
+        attributes = dict(self.attributes)
+        auxiliary = str(attributes.pop("coordinates", "")).split()
+        return xr.Dataset(variables, attrs=attributes).set_coords(auxiliary)

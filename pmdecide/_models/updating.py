@@ -4,89 +4,82 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmdecide._data.dataset import Dataset, DataSource, DataSummary, joined, summarise_data
+from pmdecide._data.dataset import Dataset, DataSource, DataSummary, LabelledBlock, joined, summarise_data
 from pmdecide._data.features import CELLS_WORTH_COPYING
 from pmdecide._data.growing import recoded
 from pmdecide._data.screening import screened, wild_cell, wild_notice
 from pmdecide._messages import listed
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.fitting import fit_source
-from pmdecide._models.learning import learn
-from pmdecide._models.proportions import Proportions
+from pmdecide._models.fitting import fit_spec
 
-_ROWS_THAT_SHOW_A_RANGE, _WILD_RANGES = 30, 4.0
+# A few new rows cannot show which of their values are outliers, but the range of this many earlier rows can.
+_ROWS_THAT_SHOW_A_RANGE = 30
+_RANGES_TO_AN_OUTLIER = 4.0  # beyond either end; even skewed columns seldom reach so far
 
 
-def updated(fitted: FittedModel, new: DataSource) -> FittedModel:
+def updated(fitted: FittedModel, more: DataSource) -> FittedModel:
     """A small fit is made anew from all its rows, so that whatever was chosen from them is chosen again.
 
     A large one, or one without its rows, merges the new rows' moments into its own.
     """
-    if fitted.lead.posterior.method == "nuts" or fitted.model is None or fitted.census is None:
+    if not fitted.model.can_update or fitted.spec is None or fitted.summary is None:
         raise TypeError("A fit sampled by NUTS cannot be updated. Call `fit` on all the rows.")
-    held = fitted.training
-    if not len(new):
+    if not len(more):
         return fitted
-    news = _news(fitted, new)
-    if (
-        held is not None
-        and isinstance(new, Dataset)
-        and (news or (len(held) + len(new)) * len(new.schema.features) <= CELLS_WORTH_COPYING)
-    ):
-        held = replace(held, rows=replace(held.rows.unchanged(), fences=None))
-        rows, census, notes = screened(joined([recoded(held, new.schema, new.classes), new]))
-        return fit_source(rows, census, fitted.model, fitted.sampling, notes)
-    if news:
+    novelties = _novelties(fitted, fitted.summary, more)
+    earlier = fitted.dataset
+    if earlier is not None and isinstance(more, Dataset):
+        n_cells = (len(earlier) + len(more)) * len(more.schema.features)
+        if novelties or n_cells <= CELLS_WORTH_COPYING:
+            unscreened = replace(earlier, rows=replace(earlier.rows.unchanged(), fences=None))
+            all_rows = joined([recoded(unscreened, more.schema, more.classes), more])
+            return fit_spec(fitted.spec, all_rows, fitted.sampling)
+    if novelties:
         raise ValueError(
-            f"The new rows bring {news}, and not all the rows are in memory to start afresh. Call `fit` "
+            f"The new rows bring {novelties}, and not all the rows are in memory to start afresh. Call `fit` "
             "on all the rows. Next time, declare every class and level with `.astype('category')`."
         )
-    new, notes = _within_reach(new, fitted.census)
-    census = fitted.census + summarise_data(new)
-    assert fitted.prevalence.prior_counts is not None
-    return replace(
-        fitted.without_rows(),
-        members=tuple(
-            learn(m.recipe, new, census, fitted.sampling, earlier=m.statistics) for m in fitted.members
-        ),
-        prevalence=Proportions.dirichlet(fitted.prevalence.prior_counts, census.class_counts),
-        census=census,
-        stored_envelope=fitted.envelope and fitted.envelope.merged(fitted.census, new, census),
-        stored_check=None,
-        stored_mix=None,
-        notes=fitted.notes + notes,
-    )
+    return _merged(fitted, fitted.summary, more)
 
 
-def _news(fitted: FittedModel, new: DataSource) -> str:
-    """What the new rows have that the fit's moments have no place for."""
-    if classes := [label for label in new.classes if label not in fitted.classes]:
+def _merged(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> FittedModel:
+    more, notes = _without_outliers(more, earlier)
+    summary = earlier + summarise_data(more)
+    model = fitted.model.updated(more, summary, fitted.sampling)
+    novelty = None if fitted.novelty is None else fitted.novelty.merged(earlier, more, summary)
+    return FittedModel(fitted.spec, model, fitted.sampling, summary, None, fitted.notes + notes, novelty)
+
+
+def _novelties(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> str:
+    """What the new rows have that the fit's moments have no place for, in words; empty if nothing."""
+    classes = [label for label in more.classes if label not in fitted.classes]
+    if classes:
         return f"the new class {listed(classes)}"
-    if columns := [
-        name for name, levels in new.schema.categorical.items() if levels != fitted.schema.categorical[name]
-    ]:
+    known_levels = fitted.schema.categorical
+    columns = [name for name, levels in more.schema.categorical.items() if levels != known_levels[name]]
+    if columns:
         return f"new levels of {listed(columns)}"
-    assert fitted.census is not None
-    woken = np.setdiff1d((fitted.census + summarise_data(new)).varying, fitted.lead.design.numeric)
-    return f"the first variation in {listed(new.schema.numeric[j] for j in woken)}" if len(woken) else ""
+    varying = (earlier + summarise_data(more)).varying
+    newly_varying = [more.schema.numeric[j] for j in np.setdiff1d(varying, fitted.model.numeric_columns)]
+    return f"the first variation in {listed(newly_varying)}" if newly_varying else ""
 
 
-def _within_reach(new: DataSource, earlier: DataSummary) -> tuple[DataSource, tuple[str, ...]]:
-    """A few new rows cannot show which of their values are wild; the range of the earlier rows can."""
-    if earlier.n_rows < max(_ROWS_THAT_SHOW_A_RANGE, len(new)):
-        new, _, notes = screened(new)
-        return new, notes
-    reach = np.where(earlier.high > earlier.low, _WILD_RANGES * (earlier.high - earlier.low), np.inf)
-    low, high = (
-        np.nan_to_num(earlier.low, posinf=0.0) - reach,
-        np.nan_to_num(earlier.high, neginf=0.0) + reach,
-    )
-    found: list[str] = new.total(
-        lambda batch: [
-            wild_cell(new.schema.numeric[j], batch.block.numbers[j, i], batch.index[i])
-            for j, i in np.argwhere(
-                (batch.block.numbers < low[:, None]) | (batch.block.numbers > high[:, None])
-            )
-        ]
-    )
-    return (new.fenced(np.array([low, high])), (wild_notice(found),)) if found else (new, ())
+def _without_outliers(more: DataSource, earlier: DataSummary) -> tuple[DataSource, tuple[str, ...]]:
+    """The new rows with their outliers read as missing, and a note if there are any."""
+    if earlier.n_rows < max(_ROWS_THAT_SHOW_A_RANGE, len(more)):
+        more, _, notes = screened(more)
+        return more, notes
+    reach = np.where(earlier.high > earlier.low, _RANGES_TO_AN_OUTLIER * (earlier.high - earlier.low), np.inf)
+    low = np.nan_to_num(earlier.low, posinf=0.0) - reach
+    high = np.nan_to_num(earlier.high, neginf=0.0) + reach
+    names = more.schema.numeric
+
+    def outliers_in(rows: LabelledBlock) -> list[str]:
+        numbers = rows.block.numbers
+        cells = np.argwhere((numbers < low[:, None]) | (numbers > high[:, None]))
+        return [wild_cell(names[column], numbers[column, row], rows.index[row]) for column, row in cells]
+
+    outliers = more.total(outliers_in)
+    if not outliers:
+        return more, ()
+    return more.fenced(np.array([low, high])), (wild_notice(outliers),)

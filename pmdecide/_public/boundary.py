@@ -16,6 +16,7 @@ from pmdecide._public.display import Displayed, Sections
 from pmdecide._theory.labelled import labelled, shape_of, summary
 from pmdecide._theory.pointwise import Pointwise
 from pmdecide._theory.polynomials import PairBoundary
+from pmdecide._theory.scope import gaussian
 
 _FEATURES_PRINTED = 4
 
@@ -51,7 +52,7 @@ class Polynomial(Displayed):
 
     def __call__(self, new: Any) -> Any:
         """g at each row, NaN where a cell that it needs is missing: a Series, or for a fit its draws."""
-        unused = np.setdiff1d(np.arange(len(self._features)), self._fitted.lead.design.numeric)
+        unused = np.setdiff1d(np.arange(len(self._features)), gaussian(self._fitted).design.numeric)
 
         def values(block: Block) -> Floats:
             block.numbers[unused] = 0.0
@@ -113,7 +114,7 @@ class Boundary(Polynomial):
         """x₀, where a hyperplane cuts the line through the two means."""
         if self._quadric.quadratic.any() or self.kind != "hyperplane":
             raise ValueError(f"Only one hyperplane has such a point, and this boundary is {self.kind!r}.")
-        return labelled(self._divide.point(), self._shape, feature=self._fitted.lead.design.names)
+        return labelled(self._divide.point(), self._shape, feature=gaussian(self._fitted).design.names)
 
     def _roots(self) -> Floats:
         if len(self._features) != 1:

@@ -17,7 +17,6 @@ from pmdecide._math.risk import first_least
 from pmdecide._models.description import sections
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
-from pmdecide._models.tree import probability_draws_array
 from pmdecide._public.decisions import Decisions, noticed
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.lazy import LazyDecisions, by_partition, settled
@@ -50,7 +49,9 @@ class Classifier(Theory, Displayed):
     @property
     def prevalence(self) -> pd.Series:
         """P(class), as used unless another is stated."""
-        return pd.Series(self._fitted.prevalence.mean, self._fitted.classes, name="prevalence", copy=True)
+        return pd.Series(
+            self._fitted.model.prevalence.mean, self._fitted.classes, name="prevalence", copy=True
+        )
 
     def _lazily(self, method: Callable[..., Any], new: Any, prevalence: StatedPrevalence | None) -> Any:
         prevalence = settled(prevalence)
@@ -87,7 +88,7 @@ class Classifier(Theory, Displayed):
         predictions = ModelPredictions.read(self._fitted, new)
         assumed, size = TargetPrevalence.read(predictions, prevalence), self._fitted.sampling.size
         shares = assumed.shares if assumed.draws is None or size == 1 else paired(assumed.draws, size)
-        return probability_draws_array(self._fitted, predictions.rows, shares)
+        return predictions.labelled_draws(shares)
 
     def decide(
         self,
@@ -117,6 +118,6 @@ class Classifier(Theory, Displayed):
         problem = Problem.solve(
             predictions, loss, prevalence, prevalence_counts, capacity, predictions.rows.frame
         )
-        if self._fitted.census is None:  # the prevalence was given along with the parameters
+        if self._fitted.summary is None:  # the prevalence was given along with the parameters
             return Decisions(problem)
         return noticed(problem, lambda: usual_mix(predictions))

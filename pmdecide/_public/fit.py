@@ -13,24 +13,22 @@ from pmdecide._data.dataset import DataSource
 from pmdecide._data.frames import is_dask
 from pmdecide._data.growing import read_more
 from pmdecide._data.reading import read_training
-from pmdecide._data.screening import screened
+from pmdecide._decisions.left_out import LeftOutPredictions
 from pmdecide._decisions.loss import Loss
+from pmdecide._decisions.problem import Problem
 from pmdecide._diagnostics.findings import examine
 from pmdecide._diagnostics.loo import loo
-from pmdecide._models.description import assumptions, member_table, sections
+from pmdecide._models.base import ModelSpec
+from pmdecide._models.description import member_table, sections
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.fitting import fit_source, needs_nuts, read_model
-from pmdecide._models.plug_in import plug_in
+from pmdecide._models.fitting import fit_spec, read_spec, uses_nuts
 from pmdecide._models.sampling import read_sampling
-from pmdecide._models.specs import Model
-from pmdecide._models.tree import posterior_tree
 from pmdecide._models.updating import updated
 from pmdecide._public.check import Check
 from pmdecide._public.classifier import Classifier
 from pmdecide._public.decisions import Decisions
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.known import Known
-from pmdecide._public.left_out import left_out_decisions
 from pmdecide._storage import file as storage
 from pmdecide._types import StatedPrevalence
 
@@ -56,7 +54,7 @@ class Fit(Classifier):
     @cached_property
     def idata(self) -> xr.DataTree:
         """The posterior draws as an ArviZ tree; for `Auto`, the leading member's."""
-        return posterior_tree(self._fitted)
+        return self._fitted.draws.tree()
 
     @cached_property
     def model(self) -> "pm.Model":
@@ -65,9 +63,7 @@ class Fit(Classifier):
         Its observed variable is `features`. Draws of it are the numeric features given each row's
         class, and its log density is the whole row's, class and categorical features included.
         """
-        from pmdecide._pymc.model import pymc_model
-
-        return pymc_model(self._fitted)
+        return self._fitted.model.pymc_model(lambda: self._fitted.training_rows("A PyMC model"))
 
     @cached_property
     def members(self) -> "Members":
@@ -77,7 +73,7 @@ class Fit(Classifier):
     @property
     def assumptions(self) -> str:
         """What the model assumes, in plain words; for `Auto`, the leading member."""
-        return assumptions(self._fitted.lead)
+        return self._fitted.model.assumptions
 
     def check(self) -> Check:
         """Can I act on this? The verdict `.ok`, and `.findings` in plain words, each with what to do."""
@@ -96,7 +92,7 @@ class Fit(Classifier):
 
         Members of `Auto` have no such estimate, being pooled, and give their posterior's centre.
         """
-        return Known(plug_in(self._fitted))
+        return Known(self._fitted.plug_in())
 
     def decide_left_out(
         self,
@@ -107,7 +103,13 @@ class Fit(Classifier):
         capacity: Mapping[Any, int] | None = None,
     ) -> Decisions:
         """`decide` for the training rows, each by a fit that has not seen it."""
-        return left_out_decisions(self._fitted, loss, prevalence, prevalence_counts, capacity)
+        predictions = LeftOutPredictions.of(self._fitted)
+        dataset = self._fitted.training_rows("Leaving rows out")
+        problem = Problem.solve(
+            predictions, loss, prevalence, prevalence_counts, capacity, dataset.rows.frame
+        )
+        labels = pd.Series(dataset.classes.take(dataset.labels), predictions.index)
+        return Decisions(problem, labels=labels, counts=dataset.weights)
 
     def update(self, more: Any, target: Any, *, weights: Any = None) -> "Fit":
         """A new fit to the rows so far and `more`; this one stays as it is. Arguments are as in `fit`."""
@@ -129,13 +131,13 @@ class Fit(Classifier):
 
     def _display(self) -> tuple[str, Sections]:
         fitted = self._fitted
-        assert fitted.census is not None
+        assert fitted.summary is not None
         name = (
-            repr(fitted.model)
+            repr(fitted.spec)
             if self.weight == 1
-            else f"a member, weight {self.weight:.0%}, of {fitted.model!r}"
+            else f"a member, weight {self.weight:.0%}, of {fitted.spec!r}"
         )
-        return f"Fit of {name} to {fitted.census.n_rows:,} rows", sections(fitted)
+        return f"Fit of {name} to {fitted.summary.n_rows:,} rows", sections(fitted)
 
 
 class Members(Displayed, Sequence[Fit]):
@@ -143,9 +145,11 @@ class Members(Displayed, Sequence[Fit]):
 
     def __init__(self, whole: Fit) -> None:
         self._fitted = fitted = whole._fitted
-        alone = len(fitted.members) == 1
+        alone = fitted.model.members == (fitted.model,)
         self._fits = (
-            [whole] if alone else [Fit(fitted.only(m), float(w)) for m, w in enumerate(fitted.weights)]
+            [whole]
+            if alone
+            else [Fit(fitted.member(m), float(w)) for m, w in enumerate(fitted.model.member_weights)]
         )
 
     def __len__(self) -> int:
@@ -166,7 +170,7 @@ class Members(Displayed, Sequence[Fit]):
 def fit(
     data: Any,
     target: Any,
-    model: Model | None = None,
+    model: ModelSpec | None = None,
     *,
     weights: Any = None,
     draws: int = 1000,
@@ -192,8 +196,8 @@ def fit(
         progressbar: Whether work that takes more than two seconds shows a bar.
         **sampler_options: For `pm.sample`, such as `tune`, `target_accept`, `cores` and `nuts_sampler`.
     """
-    model, sampling = read_model(model), read_sampling(chains, draws, random_seed, progressbar)
-    nuts = needs_nuts(model, sampler, sampler_options)
+    model, sampling = read_spec(model), read_sampling(chains, draws, random_seed, progressbar)
+    nuts = uses_nuts(model, sampler, sampler_options)
     if not is_dask(data):
         source: DataSource = read_training(data, target, weights)
     elif nuts:
@@ -204,13 +208,7 @@ def fit(
         from pmdecide._data.dask.source import DaskSource
 
         source = DaskSource.read(data, target, weights)
-    source, census, notes = screened(source)
-    fitted = fit_source(source, census, model, sampling, notes)
-    if nuts:
-        from pmdecide._pymc.sampling import sampled
-
-        fitted = sampled(fitted, sampler_options)
-    return Fit(fitted)
+    return Fit(fit_spec(model, source, sampling, sampler_options if nuts else None))
 
 
 def load(path: str | PathLike[str]) -> Fit:

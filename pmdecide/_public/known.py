@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pmdecide._models.description import sections
-from pmdecide._models.known import stated_classifier
+from pmdecide._models.stated_parameters import known_classifier
 from pmdecide._public.classifier import Classifier, Prevalence
 from pmdecide._public.display import Sections
 
@@ -39,4 +39,4 @@ def known(
             probability}}}`, or a DataFrame per feature with a row per class. One number for a class
             is the probability that a 0/1 feature is 1.
     """
-    return Known(stated_classifier(means, covariances, prevalence, tables))
+    return Known(known_classifier(means, covariances, prevalence, tables))

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pmdecide._data.by_feature import read_vector
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import rows_per_block, slices
 from pmdecide._math.densities import LOG_2PI, MultivariateT, log_determinants
 from pmdecide._math.directions import principal_axes
 from pmdecide._messages import quoted
-from pmdecide._models.priors import read_vector
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._theory.labelled import Shape, draws_array, labelled, summary
 from pmdecide._theory.scope import refuse_too_large

@@ -7,7 +7,6 @@ import xarray as xr
 
 from pmdecide._data.grouped import Grouped
 from pmdecide._decisions.loss import as_loss
-from pmdecide._models.sampling import Sampling
 from pmdecide._public.fit import Fit
 
 if TYPE_CHECKING:
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 def coords(data: Any, target: Any, *, by: Hashable | None = None, weights: Any = None) -> dict[str, Any]:
     """The coordinates for `pm.Model`: "class", "feature", "feature_bis", and the levels of the column `by`."""
-    from pmdecide._pymc.own_model import table_coords
+    from pmdecide._models.sampled.own_model import table_coords
 
     return table_coords(Grouped.read(data, target, by, weights))
 
@@ -54,7 +53,7 @@ def class_conditional(
         by: A column that puts rows into groups, such as sites. It is not a feature.
         weights: As for `fit`.
     """
-    from pmdecide._pymc.own_model import Shapes, check_coords, observe
+    from pmdecide._models.sampled.own_model import Shapes, check_coords, observe
 
     table = Grouped.read(data, target, by, weights)
     check_coords(table)
@@ -76,7 +75,7 @@ def class_probabilities(
 
     The parameters are as for `class_conditional`; `prevalence` may also be a mapping by class.
     """
-    from pmdecide._pymc.own_model import Shapes, probabilities
+    from pmdecide._models.sampled.own_model import Shapes, probabilities
 
     return probabilities(new, by, Shapes.of(by, mean, sd, covariance, chol), prevalence, nu)
 
@@ -86,7 +85,7 @@ def risk(probabilities: "TensorVariable", loss: Any = None) -> "TensorVariable":
 
     The last axis of `probabilities` follows the coordinate "class" of the model in context.
     """
-    from pmdecide._pymc.own_model import model_classes
+    from pmdecide._models.sampled.own_model import model_classes
 
     classes = model_classes()
     return probabilities @ as_loss(loss, classes)._for(classes)[1].T
@@ -101,6 +100,6 @@ def from_pymc(idata: xr.DataTree, model: "pm.Model | None" = None, *, group: Any
         group: Where the likelihood has a `by`, the level to decide for. It may be one that the
             model's coordinate lists and no row has, such as a new site.
     """
-    from pmdecide._pymc.own_model import fit_from_draws
+    from pmdecide._models.sampled.own_model import fit_from_draws
 
-    return Fit(fit_from_draws(idata, model, group, Sampling()))
+    return Fit(fit_from_draws(idata, model, group))

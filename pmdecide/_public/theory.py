@@ -16,7 +16,7 @@ from pmdecide._theory import polynomials, risk
 from pmdecide._theory.labelled import Estimate, labelled, shape_of
 from pmdecide._theory.pointwise import Pointwise
 from pmdecide._theory.polynomials import Given, PairBoundary
-from pmdecide._theory.scope import class_position, normal_draws, require, stated_shares
+from pmdecide._theory.scope import class_position, gaussian, normal_draws, require, stated_shares
 from pmdecide._theory.views import region_table
 
 
@@ -120,7 +120,7 @@ class Theory:
         k, drawn = class_position(fitted, label), normal_draws(fitted, "a normal density").parameters
         covariance = drawn.covariance[:, min(k, drawn.factor.shape[1] - 1)]
         return Normal(
-            drawn.mean[:, k], covariance, shape_of(fitted), fitted.schema, fitted.lead.design.numeric
+            drawn.mean[:, k], covariance, shape_of(fitted), fitted.schema, gaussian(fitted).design.numeric
         )
 
     def fisher(self, *, prevalence: Any = None) -> Any:
@@ -133,4 +133,6 @@ class Theory:
         draws = normal_draws(fitted, "Fisher's discriminants", prevalence)
         directions = fisher_directions(draws.parameters.mean, draws.parameters.covariance, draws.prevalence.T)
         kept = directions[:, :, : len(fitted.classes) - 1]
-        return labelled(kept, shape_of(fitted), feature=fitted.lead.design.names, axis=range(kept.shape[-1]))
+        return labelled(
+            kept, shape_of(fitted), feature=gaussian(fitted).design.names, axis=range(kept.shape[-1])
+        )

@@ -5,11 +5,11 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import gammaln, multigammaln
 
+from pmdecide._data.coordinates import sd_dims
 from pmdecide._math.arrays import CovarianceType, Floats
 from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
 from pmdecide._math.densities import LOG_2PI, log_determinants
 from pmdecide._math.likelihood import Terms
-from pmdecide._models.tree import spread_dims
 from pmdecide._pymc.geometry import Bartlett, ScaledLog, Whitened
 from pmdecide._pymc.ops import Tensor, chi_squares, kernels, normals, random_variable
 
@@ -34,7 +34,7 @@ def register_covariance(
     name: str, variable: Tensor, guide: NormalWishart, structure: CovarianceType
 ) -> Tensor:
     transform = Bartlett(squeezed(guide.factor, structure), squeezed(guide.spare_dof, structure))
-    dims = (*spread_dims(structure), "feature_bis")
+    dims = (*sd_dims(structure), "feature_bis")
     return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=transform)
 
 
@@ -53,7 +53,7 @@ def conjugate_spread(prior: Conjugate, guide: Conjugate, structure: CovarianceTy
     covariance = register_covariance(
         "covariance", _inverse_wishart(prior, guide, structure), guide, structure
     )
-    pm.Deterministic("sd", diagonal_sd(covariance), dims=spread_dims(structure))
+    pm.Deterministic("sd", diagonal_sd(covariance), dims=sd_dims(structure))
     return stacked(covariance, structure, d)
 
 
@@ -83,7 +83,7 @@ def _root_inverse_gamma(prior: NormalGamma, guide: NormalGamma, structure: Covar
 
     transform = sd_transform(guide, structure)
     variable = random_variable("RootInverseGamma", [], draw, log_density, transform.centre, 0)
-    dims = spread_dims(structure) or None
+    dims = sd_dims(structure) or None
     return pm.modelcontext(None).register_rv(variable, "sd", dims=dims, default_transform=transform)
 
 
@@ -94,12 +94,22 @@ def bartlett_draw(rng: Tensor, dof: Tensor, shape: tuple[int, ...]) -> tuple[Ten
     return rng, below * np.tri(shape[-1], k=-1) + pt.sqrt(squares)[..., None] * np.eye(shape[-1])
 
 
+def scatter_log_likelihood(root: Floats, count: Floats, covariance: Tensor) -> Tensor:
+    """Up to a constant, that of `count` `(G,)` normal residuals whose scatter is `root` rootᵀ `(G, d, d)`."""
+    n_groups, d, _ = root.shape
+    n_terms = n_groups * d
+    groups = np.repeat(np.arange(n_groups), d)
+    from_zero = np.full(n_terms, -1)
+    terms, _ = Terms.of(
+        root.mT.reshape(n_terms, d), from_zero, groups, np.repeat(count / d, d), np.ones(n_terms)
+    )
+    return kernels(terms, np.zeros((1, d)), covariance)[0]
+
+
 def _inverse_wishart(prior: NormalWishart, guide: NormalWishart, structure: CovarianceType) -> Tensor:
     """PyMC has none, and its Wishart rounds the degrees of freedom."""
-    n_groups, d, _ = prior.scale.shape
-    dof, factor, n = prior.dof[:, 0], squeezed(prior.factor, structure), n_groups * d
-    counts, groups = np.repeat((dof + d + 1) / d, d), np.repeat(np.arange(n_groups), d)
-    terms, _ = Terms.of(prior.factor.mT.reshape(n, d), np.full(n, -1), groups, counts, np.ones(n))
+    d = prior.scale.shape[-1]
+    dof, factor = prior.dof[:, 0], squeezed(prior.factor, structure)
     constant = (dof / 2 * (log_determinants(prior.factor) - d * np.log(2)) - multigammaln(dof / 2, d)).sum()
 
     def draw(rng: Tensor) -> tuple[Tensor, Tensor]:
@@ -108,7 +118,7 @@ def _inverse_wishart(prior: NormalWishart, guide: NormalWishart, structure: Cova
         return rng, upper.mT @ upper
 
     def log_density(covariance: Tensor) -> Tensor:
-        return constant + kernels(terms, np.zeros((1, d)), stacked(covariance, structure, d))[0]
+        return constant + scatter_log_likelihood(prior.factor, dof + d + 1, stacked(covariance, structure, d))
 
     start = squeezed(guide.typical().covariance[0], structure)
     return random_variable("InverseWishart", [], draw, log_density, start, start.ndim)

@@ -15,12 +15,11 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph import Variable, ancestors
 from pytensor.tensor.random.op import RandomVariable
 
+from pmdecide._data.by_feature import read_vector
 from pmdecide._data.labels import by_class
 from pmdecide._data.levels import positions
 from pmdecide._math.arrays import Ints
-from pmdecide._messages import listed
-from pmdecide._models.description import numbers
-from pmdecide._models.priors import read_vector
+from pmdecide._messages import listed, numbers
 from pmdecide._pymc.ops import Tensor
 
 _WITH_COMPONENTS = (pm.Mixture.rv_type, pm.Censored.rv_type)

@@ -10,9 +10,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmdecide._math.arrays import Floats, Ints
-from pmdecide._math.densities import LOG_2PI
+from pmdecide._math.densities import LOG_2PI, student_log_constant
 from pmdecide._math.likelihood import Terms
-from pmdecide._math.moments import feature_moments
+from pmdecide._math.moments import Responsibilities, feature_moments
 from pmdecide._pymc.ops import Tensor, chi_squares, kernels, normals, random_variable, with_sum
 
 
@@ -26,7 +26,7 @@ class Counted(NamedTuple):
 def _log_constant(size: Ints, tails: Tensor) -> Tensor:
     if tails is None:
         return -0.5 * LOG_2PI * size
-    return pt.gammaln((tails + size) / 2) - pt.gammaln(tails / 2) - size / 2 * pt.log(np.pi * tails)
+    return student_log_constant(tails, size, pt.gammaln, pt.log)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class ClassConditionalLikelihood:
     def _independent_total(self, mean: Tensor, sd: Tensor) -> Tensor:
         n_groups = self.group.max() + 1
         pairs, cells = np.unique(self.owner * n_groups + self.group, return_inverse=True)
-        moments = feature_moments(self.x.T, cells, self.weights, len(pairs))
+        moments = feature_moments(self.x.T, Responsibilities.of_labels(cells, self.weights, len(pairs)))
         mean, sd = mean[pairs // n_groups], sd[pairs % n_groups]
         squares = moments.scatter + moments.mass * (moments.mean - mean) ** 2
         return -(moments.mass * pt.log(sd) + 0.5 * squares / sd**2).sum()

@@ -11,12 +11,11 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pymc.logprob.transforms import LogTransform
 
+from pmdecide._data.by_feature import read_positive
+from pmdecide._data.coordinates import sd_dims
 from pmdecide._math.arrays import CovarianceType, Floats
 from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
 from pmdecide._math.likelihood import Terms
-from pmdecide._models.priors import read_class_counts
-from pmdecide._models.specs import ConjugatePrior
-from pmdecide._models.tree import spread_dims
 from pmdecide._pymc.conjugate import (
     bartlett_draw,
     diagonal_sd,
@@ -63,7 +62,7 @@ def _is_any_positive_number(prior: Tensor) -> bool:
 
 def written_prevalence(entries: Entries) -> Tensor:
     if isinstance(counts := entries.prior["prevalence"], Mapping | pd.Series):
-        counts = read_class_counts(ConjugatePrior(class_counts=counts), entries.classes)
+        counts = read_positive("class_counts", counts, entries.classes)[:, 0]
         entries.prior = {**entries.prior, "prevalence": pm.Dirichlet.dist(counts)}
     prior = entries.read("prevalence", ("class",))
     draws = _draws(prior)
@@ -75,9 +74,7 @@ def written_prevalence(entries: Entries) -> Tensor:
 
 
 def written_tails(entries: Entries) -> Tensor:
-    prior = _positive(entries, "nu", ())
-    is_fixed = isinstance(entries.prior["nu"], Real)
-    return prior if is_fixed else _named("nu", prior, ())
+    return _named("nu", _positive(entries, "nu", ()), ())
 
 
 def written_mean(entries: Entries, spread: Tensor, guide: Conjugate) -> Tensor:
@@ -117,7 +114,7 @@ def _beside(prior: Tensor, other: Tensor, start: Floats) -> Tensor:
 
 def written_spread(entries: Entries, guide: Conjugate, structure: CovarianceType, usual_sd: Floats) -> Tensor:
     """Add `sd` and any `covariance`, and give the stacked spread. `usual_sd` `(d,)` centres a default prior."""
-    dims, d = spread_dims(structure), guide.mean.shape[1]
+    dims, d = sd_dims(structure), guide.mean.shape[1]
     if "sd" not in entries.prior:
         entries.prior = {**entries.prior, "sd": pm.LogNormal.dist(np.log(usual_sd), 1.0)}
     sd = _positive(entries, "sd", dims)

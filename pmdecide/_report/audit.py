@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmdecide._data.coordinates import coordinate
 from pmdecide._data.screening import anonymous
 from pmdecide._diagnostics.findings import examine
 from pmdecide._diagnostics.verdict import Verdict
 from pmdecide._math.arrays import Ints
-from pmdecide._models.description import priors, sections
-from pmdecide._models.sampled import LEAST_DRAWS, convergence_troubles
-from pmdecide._models.tree import coordinate, posterior_tree
+from pmdecide._models.convergence import LEAST_DRAWS, convergence_troubles
+from pmdecide._models.description import prior_lines, sampling_line
 from pmdecide._report.formats import label
 from pmdecide._report.subject import Subject
-from pmdecide._theory.scope import is_known
 
 _MOST_DRAWN, _MOST_ENTRIES, _PER_DIMENSION, _ROWS_EXAMINED = 12_000_000, 30, 3, 10
 _PACKAGES = ("pmdecide", "pymc", "arviz", "numpy", "scipy", "pandas")
@@ -29,7 +28,7 @@ class Audit:
 
     def __init__(self, subject: Subject, closest: Ints) -> None:
         self._subject, self._fitted, self._closest = subject, subject.fitted, closest
-        self.known = self._fitted is not None and is_known(self._fitted)
+        self.known = self._fitted is not None and self._fitted.known
 
     @cached_property
     def verdicts(self) -> dict[str, Verdict]:
@@ -47,12 +46,12 @@ class Audit:
 
     @property
     def priors(self) -> list[str]:
-        return [] if self._fitted is None or self.known else priors(self._fitted)
+        return [] if self._fitted is None or self.known else prior_lines(self._fitted)
 
     @property
     def sampling(self) -> list[str]:
         """Chains, draws, sampler and seed."""
-        return [] if self._fitted is None else list(dict(sections(self._fitted)).get("Draws", []))
+        return [] if self._fitted is None or self.known else [sampling_line(self._fitted)]
 
     @cached_property
     def _draws(self) -> xr.Dataset | None:
@@ -67,13 +66,20 @@ class Audit:
             names = [f"{i}. {label(name)}" for i, name in enumerate(problem.predictions.index[rows], 1)]
             variable = ("row", "chain", "draw"), draws.reshape(len(rows), *problem.predictions.shape)
             return xr.Dataset({"probability": variable}, {"row": names}) if len(rows) else None
-        small = fitted.drawn_numbers(fitted.lead, fitted.sampling.size) <= _MOST_DRAWN
-        posterior = posterior_tree(fitted, covariance=False, features=small)["posterior"].to_dataset()
+        small = fitted.sampling.size * fitted.draws.n_parameters <= _MOST_DRAWN
+        variables = fitted.draws.variables()
+        wanted = [
+            name
+            for name, variable in variables.items()
+            if "::" not in name
+            and "feature_bis" not in variable.coords
+            and (small or not variable.needs_parameters)
+        ]
+        posterior = fitted.draws.tree(wanted)["posterior"].to_dataset()
         # Levels, and the 0/1 features named after them, are values from training rows: number them.
-        design = fitted.lead.design
         shown = {
             "class": coordinate(fitted.classes),
-            "feature": coordinate(design.names)[: len(design.numeric)],
+            "feature": coordinate(fitted.schema.numeric),
         }
         few = posterior.isel({dim: slice(_PER_DIMENSION) for dim in set(posterior.dims) - {"chain", "draw"}})
         hidden = [dim for dim, labels in few.indexes.items() if not labels.isin(shown.get(dim, [])).all()]

@@ -40,12 +40,12 @@ def _image(plot: Callable[..., Any], height: float, *arguments: Any, **options: 
 class Pictures:
     def __init__(self, subject: Subject, what_if: WhatIf) -> None:
         self._subject, self._what_if = subject, what_if
-        self.dimensions = 0 if subject.fitted is None else len(subject.fitted.lead.design.numeric)
+        self.dimensions = 0 if subject.fitted is None else len(subject.fitted.model.numeric_columns)
 
     @property
     def gives_rows_away(self) -> bool:
         """Whether the regions, drawn in the features' own units, would show where a tiny class's rows lie."""
-        census = None if self._subject.fitted is None else self._subject.fitted.census
+        census = None if self._subject.fitted is None else self._subject.fitted.summary
         counts = () if census is None else census.class_counts
         return self.dimensions <= 2 and any(0 < count < _LEAST_CLASS_ROWS for count in counts)
 

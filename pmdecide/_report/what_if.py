@@ -78,7 +78,7 @@ class WhatIf:
             n_classes = len(predictions.classes)
             work = (
                 len(gaps)
-                * (predictions.fitted.lead.design.size + 8) ** 2
+                * (predictions.fitted.model.members[0].design.size + 8) ** 2
                 * n_classes
                 * max(1, n_classes // 16)
             )

@@ -9,51 +9,46 @@ from pmdecide._data.dataset import Dataset, DataSummary
 from pmdecide._data.features import FeatureTable
 from pmdecide._data.schema import Schema
 from pmdecide._data.screening import anonymous
-from pmdecide._decisions.prevalence import Mix
+from pmdecide._decisions.prevalence_shift import Mix
 from pmdecide._decisions.usual_mix import training_mix
 from pmdecide._diagnostics.findings import examine
 from pmdecide._models.design import Design
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.held_out import training_rows
-from pmdecide._models.member import Member
+from pmdecide._models.gaussian.stored import density_from_stored, density_to_stored
 from pmdecide._models.novelty import NoveltyDetector
-from pmdecide._models.posteriors import AugmentedPosterior
-from pmdecide._models.priors import PooledPrior
+from pmdecide._models.registry import model_from_stored
 from pmdecide._models.sampling import Sampling
-from pmdecide._models.specs import Auto, ConjugatePrior, Gaussian, Model, PyMCPrior, StudentT
 from pmdecide._models.stored import Group, Json, Variable, coordinates
-from pmdecide._storage import models
+from pmdecide._models.stored_parts import level_labels, split_levels
 from pmdecide._storage.arviz_copy import arviz_copy
 from pmdecide._storage.codec import decode, encode
+from pmdecide._storage.spec import spec_from_stored, spec_to_stored
 
 
 def fit_to_stored(fitted: FittedModel, with_rows: bool) -> Group:
     """Without the rows, a fit keeps what they said: its check and its usual mix of classes."""
-    detector = fitted.envelope
-    fitted = _without_pooled_completions(fitted)
-    assert fitted.model is not None and fitted.census is not None
+    assert fitted.spec is not None and fitted.summary is not None
     settings: dict[str, Json] = {
-        "spec": spec_to_stored(fitted.model),
+        "spec": spec_to_stored(fitted.spec),
         "sampling": sampling_to_stored(fitted.sampling),
         "schema": schema_to_stored(fitted.schema),
         "classes": encode(fitted.classes),
         "notes": [note if with_rows else anonymous(note) for note in fitted.notes],
     }
-    children = {"summary": summary_to_stored(fitted.census, fitted.schema)}
-    if detector is not None:
-        children["novelty"] = novelty_to_stored(detector, fitted.classes[fitted.census.class_counts > 0])
+    children = {"summary": summary_to_stored(fitted.summary, fitted.schema)}
+    if fitted.novelty is not None:
+        children["novelty"] = novelty_to_stored(
+            fitted.novelty, fitted.classes[fitted.summary.class_counts > 0]
+        )
     if with_rows:
-        children["training_rows"] = dataset_to_stored(training_rows(fitted, "`training_rows=True`"))
-    elif fitted.training is not None or fitted.stored_check is not None:
+        children["training_rows"] = dataset_to_stored(fitted.training_rows("`training_rows=True`"))
+    elif fitted.dataset is not None or fitted.stored_check is not None:
         settings["check"] = check_to_stored(fitted)
-    if not with_rows and (fitted.training is not None or fitted.stored_mix is not None):
+    if not with_rows and (fitted.dataset is not None or fitted.stored_mix is not None):
         children["usual_mix"] = mix_to_stored(training_mix(fitted))
-    if isinstance(fitted.model, Auto):
-        model = models.ensemble_to_stored(fitted.members, fitted.weights, fitted.prevalence)
-    else:
-        model = models.member_to_stored(fitted.lead, fitted.prevalence)
+    model = fitted.model.to_stored()
     children["model"] = model.without_child("trace")
-    for_arviz = model.children["trace"] if "trace" in model.children else arviz_copy(fitted)
+    for_arviz = model.children["trace"] if "trace" in model.children else arviz_copy(fitted.draws)
     return for_arviz | Group(
         children={"fit": Group(settings, coordinates(fitted.classes, "class"), children)}
     )
@@ -65,95 +60,18 @@ def fit_from_stored(root: Group) -> FittedModel:
     schema = schema_from_stored(Group(group.setting("schema", dict)))
     classes = decode(group.settings["classes"])
     model = parts["model"] | Group(children={"trace": root.without_child("fit")})
-    if model.setting("kind", str) == "ensemble":
-        members, weights = models.ensemble_from_stored(model, schema)
-    else:
-        members = (models.member_from_stored(model, schema),)
-        weights = np.ones(1)
     rows = parts.get("training_rows")
     check = group.optional_setting("check", list)
     return FittedModel(
-        model=spec_from_stored(Group(group.setting("spec", dict))),
-        schema=schema,
-        classes=classes,
-        members=members,
-        weights=weights,
-        prevalence=models.prevalence_from_stored(model.children["prevalence"]),
+        spec=spec_from_stored(Group(group.setting("spec", dict))),
+        model=model_from_stored(model, schema, classes),
         sampling=sampling_from_stored(Group(group.setting("sampling", dict))),
-        census=summary_from_stored(parts["summary"], schema),
-        training=None if rows is None else dataset_from_stored(rows, schema, classes),
-        stored_envelope=novelty_from_stored(parts["novelty"], schema) if "novelty" in parts else None,
+        summary=summary_from_stored(parts["summary"], schema),
+        dataset=None if rows is None else dataset_from_stored(rows, schema, classes),
+        notes=tuple(group.setting("notes", list)),
+        stored_novelty=novelty_from_stored(parts["novelty"], schema) if "novelty" in parts else None,
         stored_check=None if check is None else check_from_stored(check),
         stored_mix=mix_from_stored(parts["usual_mix"]) if "usual_mix" in parts else None,
-        notes=tuple(group.setting("notes", list)),
-    )
-
-
-def _without_pooled_completions(fitted: FittedModel) -> FittedModel:
-    """The fit whose pooled members draw from their nearest conjugate posteriors, as they will after loading."""
-    members = tuple(map(_member_to_save, fitted.members))
-    return fitted if members == fitted.members else replace(fitted, members=members)
-
-
-def _member_to_save(member: Member) -> Member:
-    posterior = member.posterior
-    if not isinstance(member.recipe.prior, PooledPrior) or not isinstance(posterior, AugmentedPosterior):
-        return member
-    if isinstance(posterior.completions, models.StoredCompletions):
-        return member
-    return replace(member, posterior=AugmentedPosterior(posterior.conjugate, posterior.tails))
-
-
-def spec_to_stored(spec: Model) -> Json:
-    if isinstance(spec, Auto):
-        return {"kind": "auto"}
-    return {
-        "kind": "student_t" if isinstance(spec, StudentT) else "gaussian",
-        "covariance_type": spec.covariance,
-        "prior": stated_prior_to_stored(spec.prior),
-        "transform": encode(spec.transform),
-        "calibrate": bool(spec.calibrate),
-    }
-
-
-def spec_from_stored(spec: Group) -> Model:
-    kind = spec.setting("kind", str)
-    if kind == "auto":
-        return Auto()
-    return {"gaussian": Gaussian, "student_t": StudentT}[kind](
-        models.covariance_type_from_stored(spec),
-        prior=stated_prior_from_stored(spec.settings["prior"]),
-        transform=decode(spec.settings["transform"]),
-        calibrate=spec.setting("calibrate", bool),
-    )
-
-
-def stated_prior_to_stored(prior: object) -> Json:
-    if isinstance(prior, PyMCPrior):
-        return {"kind": "pymc", "text": prior.text}
-    if not isinstance(prior, ConjugatePrior):
-        return encode(prior)  # None, or an empty mapping
-    return {
-        "kind": "conjugate",
-        "mean": encode(prior.mean),
-        "mean_strength": encode(prior.mean_strength),
-        "scale": encode(prior.scale),
-        "dof": encode(prior.dof),
-        "class_counts": encode(prior.class_counts),
-    }
-
-
-def stated_prior_from_stored(prior: Json) -> object:
-    if not isinstance(prior, dict) or "kind" not in prior:
-        return decode(prior)
-    if prior["kind"] == "pymc":
-        return PyMCPrior(prior["text"])
-    return ConjugatePrior(
-        mean=decode(prior["mean"]),
-        mean_strength=decode(prior["mean_strength"]),
-        scale=decode(prior["scale"]),
-        dof=decode(prior["dof"]),
-        class_counts=decode(prior["class_counts"]),
     )
 
 
@@ -222,7 +140,7 @@ def summary_to_stored(summary: DataSummary, schema: Schema) -> Group:
         "high": Variable(("numeric",), summary.high),
     }
     if schema.categorical:
-        variables |= coordinates(models.level_labels(schema, np.arange(len(schema.categorical))), "level")
+        variables |= coordinates(level_labels(schema, np.arange(len(schema.categorical))), "level")
         variables["level_counts"] = Variable(("class", "level"), np.hstack(summary.level_counts))
     return Group({"n_rows": int(summary.n_rows)}, variables)
 
@@ -231,7 +149,7 @@ def summary_from_stored(group: Group, schema: Schema) -> DataSummary:
     level_counts = []
     if schema.categorical:
         columns = np.arange(len(schema.categorical))
-        level_counts = models.split_levels(group.array("level_counts", "class", "level"), schema, columns)
+        level_counts = split_levels(group.array("level_counts", "class", "level"), schema, columns)
     return DataSummary(
         group.setting("n_rows", int),
         group.array("class_counts", "class"),
@@ -247,12 +165,12 @@ def novelty_to_stored(detector: NoveltyDetector, seen_classes: pd.Index) -> Grou
     labels = coordinates(seen_classes, "seen_class") | coordinates(
         detector.design.names, "feature", "feature_bis"
     )
-    return Group(settings, labels) | models.density_to_stored(detector.shape, "seen_class")
+    return Group(settings, labels) | density_to_stored(detector.density, "seen_class")
 
 
 def novelty_from_stored(group: Group, schema: Schema) -> NoveltyDetector:
-    design = Design.plain(schema, group.positions("numeric"), np.empty(0, int))
-    density = models.density_from_stored(group, "seen_class")
+    design = Design(schema, group.positions("numeric"), np.empty(0, int))
+    density = density_from_stored(group, "seen_class")
     return NoveltyDetector(design, density, decode(group.settings["limit"]))
 
 

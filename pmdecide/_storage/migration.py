@@ -16,7 +16,7 @@ from pmdecide._storage.codec import decode, encode
 type Record = dict[str, Any]
 """A record's fields, and its name under the key "record"."""
 
-_WEIGHT_CONCENTRATION = 10.0  # version 1 has none; this is the first that version 2 was written with
+_WEIGHT_CONCENTRATION = 10.0  # version 1 kept no doubt about an ensemble's weights; this was their prior's
 
 _VECTORS = ("class", "feature")
 _MATRICES = ("class", "feature", "feature_bis")
@@ -108,7 +108,7 @@ def _spec(spec: Record) -> Json:
         return {"kind": "auto"}
     return {
         "kind": spec["record"],
-        "covariance_type": spec["covariance"],
+        "covariance": spec["covariance"],
         "prior": _stated_prior(spec["prior"]),
         "transform": spec["transform"],
         "calibrate": bool(spec["calibrate"]),
@@ -163,12 +163,18 @@ def _model(fit: Record) -> Group:
     prevalence = _proportions([fit["prevalence"]], "class")
     members = [_member(member, prevalence) for member in _items(fit["members"])]
     if fit["model"]["record"] != "auto":
-        return members[0]
-    return Group(
-        {"kind": "ensemble", "weight_concentration": _WEIGHT_CONCENTRATION},
-        {"weight": Variable(("member",), fit["weights"])},
-        {"prevalence": prevalence} | {f"member_{position}": group for position, group in enumerate(members)},
-    )
+        prior = fit["model"]["prior"]
+        is_written = isinstance(prior, dict) and prior.get("record") == "written_prior"
+        return members[0] | Group({"written": prior["text"]} if is_written else {})
+    used = _items(fit["members"])[0]["recipe"]["design"]["numeric"]
+    variables = {
+        "weight": Variable(("member",), fit["weights"]),
+        "weight_concentration": Variable(("member",), _WEIGHT_CONCENTRATION * fit["weights"]),
+        "low": Variable(("used",), fit["census"]["low"][used]),
+        "high": Variable(("used",), fit["census"]["high"][used]),
+    }
+    children = {f"member_{position}": group for position, group in enumerate(members)}
+    return Group({"kind": "ensemble"}, variables, children)
 
 
 def _member(member: Record, prevalence: Group) -> Group:
@@ -200,7 +206,7 @@ def _conjugate(posterior: Record) -> Group:
         for name, variable in completions[0].items():
             stacked = np.array([completion[name].values for completion in completions])
             variables[name] = Variable(("completion", *variable.dims), stacked)
-        children["completions"] = Group(variables=variables)
+        children["completions"] = Group(variables=variables | {"dof": completions[0]["dof"]})
     return Group({"kind": "conjugate"}, children=children)
 
 
@@ -246,7 +252,9 @@ def _design(design: Record) -> Group:
 
 def _prior(prior: Record) -> Group:
     if prior["record"] == "pooled_prior":
-        return Group({"kind": "pooled", "borrow": float(prior["borrow"]), "shrink": float(prior["shrink"])})
+        return Group(
+            {"kind": "pooled", "pooling": float(prior["borrow"]), "shrinkage": float(prior["shrink"])}
+        )
     variables = {}
     if prior["mean"] is not None:
         variables["mean"] = Variable(_VECTORS, prior["mean"])

@@ -10,14 +10,14 @@ import xarray as xr
 from pmdecide._math.arrays import Floats
 from pmdecide._math.risk import INTERVAL, interval
 from pmdecide._models.fitted import FittedModel
-from pmdecide._theory.scope import feature_index, is_known
+from pmdecide._theory.scope import feature_index
 
 type Shape = tuple[int, int] | None
 """Chains and draws; None for known parameters."""
 
 
 def shape_of(fitted: FittedModel) -> Shape:
-    return None if is_known(fitted) else fitted.sampling.shape
+    return None if fitted.known else fitted.sampling.shape
 
 
 def draws_array(values: Floats, shape: tuple[int, int], axes: dict[str, Iterable[Any]]) -> xr.DataArray:

@@ -17,7 +17,7 @@ from pmdecide._math.overlap import Pair
 from pmdecide._math.quadrics import Quadric
 from pmdecide._messages import listed, quoted
 from pmdecide._models.fitted import FittedModel
-from pmdecide._theory.scope import Draws, class_position, refuse_large_matrices, require
+from pmdecide._theory.scope import Draws, class_position, gaussian, refuse_large_matrices, require
 
 type Given = Mapping[Hashable, Any] | None
 
@@ -32,7 +32,7 @@ def _normal_draws(fitted: FittedModel, what: str, prevalence: Any, given: Given)
         raise ValueError(
             f"`given` names {listed(unknown)}, but the categorical features are [{listed(categorical)}]."
         )
-    names = [list(categorical)[column] for column in fitted.lead.design.factors]
+    names = [list(categorical)[column] for column in gaussian(fitted).design.factors]
     if absent := [name for name in names if name not in given]:
         raise ValueError(
             f"There is {what} for each level of {listed(absent)}. Choose one, as in "
@@ -53,7 +53,7 @@ def _normal_draws(fitted: FittedModel, what: str, prevalence: Any, given: Given)
 
 def _in_all_columns(fitted: FittedModel, quadric: Quadric) -> Quadric:
     """Columns that the model does not use get coefficients of zero."""
-    used, d, n_draws = fitted.lead.design.numeric, len(fitted.schema.numeric), len(quadric.constant)
+    used, d, n_draws = gaussian(fitted).design.numeric, len(fitted.schema.numeric), len(quadric.constant)
     quadratic, (linear, origin) = np.zeros((n_draws, d, d)), np.zeros((2, n_draws, d))
     quadratic[:, used[:, None], used] += quadric.quadratic
     linear[:, used], origin[:, used] = quadric.linear, quadric.origin

@@ -12,9 +12,10 @@ from pmdecide._math.blocks import blas_threads, rows_per_block, slices
 from pmdecide._math.least_risk import Points, cell_probabilities, discrete_risk, two_class_risk
 from pmdecide._math.overlap import ACCURACY, Pair, least_on_unit_interval
 from pmdecide._models.fitted import FittedModel
+from pmdecide._models.sampling import Stream
 from pmdecide._theory.labelled import Estimate, Shape, shape_of
 from pmdecide._theory.pointwise import Pointwise
-from pmdecide._theory.scope import Draws, departures, is_known, require, stated_shares
+from pmdecide._theory.scope import Draws, departures, gaussian, require, stated_shares
 
 # Costly integrals use fewer draws, to take about a second, but never fewer than this.
 LEAST_DRAWS = 200
@@ -30,7 +31,10 @@ def bayes_risk(fitted: FittedModel, loss: Any, prevalence: Any) -> Estimate:
     if unusual & {"average", "indicators", "temper"}:
         return _over_training_rows(fitted, costs, prevalence)
     # A monotone transform moves no probability between regions, so its Gaussians serve as they are.
-    d, n_cells = fitted.lead.design.size, prod(levels.mean.shape[1] for levels in fitted.lead.levels)
+    d, n_cells = (
+        gaussian(fitted).design.size,
+        prod(levels.mean.shape[1] for levels in gaussian(fitted).levels),
+    )
     least = min(LEAST_DRAWS, fitted.sampling.size)
     if not d and (most := _MOST_CELLS // (n_cells * max(costs.shape))) >= least:
         draws = Draws.of(fitted, prevalence, most)
@@ -45,18 +49,18 @@ def bayes_risk(fitted: FittedModel, loss: Any, prevalence: Any) -> Estimate:
 
 
 def _shape(fitted: FittedModel, draws: Draws) -> Shape:
-    return None if is_known(fitted) else draws.shape
+    return None if fitted.known else draws.shape
 
 
 def _pair_work(fitted: FittedModel) -> float:
-    d = fitted.lead.design.size
-    return max(d, 1) * (max(1, d / 32) if fitted.lead.recipe.structure == "full" else 1)
+    d = gaussian(fitted).design.size
+    return max(d, 1) * (max(1, d / 32) if gaussian(fitted).covariance_type == "full" else 1)
 
 
 def _simulated(fitted: FittedModel, costs: Floats, prevalence: Any) -> Estimate:
     """Many points for the first draw; for the others, fewer and always the same, to find how they differ."""
-    d, n_tables, n_classes = fitted.lead.design.size, len(fitted.lead.levels), len(fitted.classes)
-    per_class = 20 + 10 * n_tables + (d * d / 8 if fitted.lead.recipe.correlated else 2 * d)
+    d, n_tables, n_classes = gaussian(fitted).design.size, len(gaussian(fitted).levels), len(fitted.classes)
+    per_class = 20 + 10 * n_tables + (d * d / 8 if gaussian(fitted).spec.correlated else 2 * d)
     points = _SIMULATION_WORK / (n_classes**2 * per_class)
     draws = Draws.of(fitted, prevalence, np.clip(points / 1024, LEAST_DRAWS, MOST_SIMULATED_DRAWS))
 
@@ -92,18 +96,18 @@ def _over_training_rows(fitted: FittedModel, costs: Floats, prevalence: Any) -> 
 
     Each draw reweights the rows of each class by the Bayesian bootstrap.
     """
-    if fitted.training is None:
+    if fitted.dataset is None:
         raise ValueError(
             "The Bayes risk of an averaged or calibrated model is a mean over its training rows, which this fit "
             "does not hold. Save with `training_rows=True`, or use `.decide(rows, loss).evaluate()`."
         )
     fitted.warn_if_unconverged()
     sample, shape, shares = (
-        fitted.training.sample(MOST_ROWS),
+        fitted.dataset.sample(MOST_ROWS),
         shape_of(fitted),
         stated_shares(fitted, prevalence),
     )
-    pointwise, rng = Pointwise(fitted, shares, draws=True), fitted.sampling.rng(*b"rows")
+    pointwise, rng = Pointwise(fitted, shares, draws=True), fitted.sampling.rng(Stream.BOOTSTRAP)
     n_classes, n_draws = len(fitted.classes), fitted.sampling.size
     mass, total = np.zeros((2, n_classes, n_draws))
     means, counts = np.empty(len(sample)), sample.batch().row_weights
@@ -115,9 +119,7 @@ def _over_training_rows(fitted: FittedModel, costs: Floats, prevalence: Any) -> 
         mass += member_of @ weights
         total += member_of @ (weights * least)
         means[rows] = least.mean(axis=1)
-    mix = (fitted.prevalence_draws[:, fitted.draw_order()] if shares is None else shares[:, None]) * (
-        mass > 0
-    )
+    mix = (fitted.draws.prevalence if shares is None else shares[:, None]) * (mass > 0)
     mix /= mix.sum(axis=0)
     values = (mix * total / np.maximum(mass, 1e-300)).sum(axis=0)
     influence = (mix.mean(axis=1) / np.maximum(mass.mean(axis=1), 1e-300))[sample.labels]

@@ -13,21 +13,36 @@ from pmdecide._decisions.problem import Problem
 from pmdecide._math.arrays import Floats
 from pmdecide._math.parameters import Parameters
 from pmdecide._messages import listed, quoted
-from pmdecide._models.fitted import MOST_DRAWN_NUMBERS, FittedModel
+from pmdecide._models.base import Outline
+from pmdecide._models.fitted import FittedModel
+from pmdecide._models.gaussian.model import GaussianDraws, GaussianModel
 from pmdecide._models.predictions import ModelPredictions
+from pmdecide._models.sampling import refuse_too_many
 
 
-def is_known(fitted: FittedModel) -> bool:
-    return fitted.lead.posterior.method == "known"
+def gaussian_draws(fitted: FittedModel) -> GaussianDraws:
+    """The draws of a fit that has passed `require`, and so is one Gaussian model."""
+    (draws,) = fitted.draws.members
+    assert isinstance(draws, GaussianDraws)
+    return draws
+
+
+def gaussian(fitted: FittedModel) -> GaussianModel:
+    return gaussian_draws(fitted).model
+
+
+def outline(fitted: FittedModel) -> Outline:
+    density = fitted.model.density
+    if density is None:
+        raise ValueError("This model has no density of the features, so it cannot be shown along them.")
+    return density.outline
 
 
 def prevalence_source(problem: Problem) -> str:
     """Where the prevalence that decisions assume comes from, to follow the word "as"."""
     predictions = problem.predictions
     given = (
-        problem.prevalence is None
-        and isinstance(predictions, ModelPredictions)
-        and is_known(predictions.fitted)
+        problem.prevalence is None and isinstance(predictions, ModelPredictions) and predictions.fitted.known
     )
     return "given" if given else problem.assumed.source
 
@@ -45,13 +60,17 @@ def class_position(fitted: FittedModel, label: Hashable) -> int:
 
 def departures(fitted: FittedModel) -> dict[str, str]:
     """The ways in which a model is not one normal density per class in the user's units."""
-    member = fitted.lead
+    members = fitted.model.members
+    if len(members) > 1:
+        return {"average": f"averages {len(members)} members"}
+    (member,) = members
+    if not isinstance(member, GaussianModel):
+        return {"average": "is not one Gaussian for each class"}
     found = {
-        "average": (len(fitted.members) > 1, f"averages {len(fitted.members)} members"),
         "indicators": (len(member.design.indicators) > 0, "treats categories as 0/1 numbers"),
         "transform": (member.design.transform is not None, "transforms its features"),
-        "tails": (member.posterior.typical().tails is not None, "has Student-t classes"),
-        "temper": (member.recipe.temper != 1, "tempers its likelihood"),
+        "tails": (member.heavy_tailed, "has Student-t classes"),
+        "temper": (member.calibration.inverse_temperature != 1, "tempers its likelihood"),
     }
     return {name: words for name, (present, words) in found.items() if present}
 
@@ -66,11 +85,7 @@ def require(fitted: FittedModel, what: str, allowed: tuple[str, ...], instead: s
 
 
 def refuse_too_large(numbers: int, what: str, remedy: str) -> None:
-    if numbers > MOST_DRAWN_NUMBERS:
-        raise MemoryError(
-            f"The draws of {what} would take {numbers * 8e-9:.1f} GB; the limit is "
-            f"{MOST_DRAWN_NUMBERS * 8e-9:g} GB. {remedy}"
-        )
+    refuse_too_many(numbers, f"The draws of {what}", remedy)
 
 
 def refuse_large_matrices(fitted: FittedModel, what: str, per_draw: int = 1) -> None:
@@ -96,9 +111,10 @@ class Draws:
         step = max(1, int(np.ceil(sampling.size / most)))
         kept = np.arange(sampling.size).reshape(sampling.shape)[:, ::step]
         which = slice(None) if step == 1 else kept.ravel()
-        shares = fitted.prevalence_draws[:, which] if stated is None else np.tile(stated[:, None], kept.size)
-        tables = [table[..., which] for table in fitted.level_draws(fitted.lead, sampling.size)]
-        return cls(fitted.parameters[which], shares, tables, fitted.temper_draws()[which], kept.shape)
+        draws = gaussian_draws(fitted)
+        shares = draws.prevalence[:, which] if stated is None else np.tile(stated[:, None], kept.size)
+        tables = [draws.levels(j)[..., which] for j in range(len(draws.model.levels))]
+        return cls(draws.parameters[which], shares, tables, draws.inverse_temperature[which], kept.shape)
 
 
 def feature_index(names: Any) -> pd.Index:
@@ -108,7 +124,7 @@ def feature_index(names: Any) -> pd.Index:
 def normal_draws(fitted: FittedModel, what: str, prevalence: Any = None) -> Draws:
     """The draws of a model whose classes are normal in the user's units, for work with whole matrices."""
     require(fitted, what, ("temper",), "`plots.fisher_plane` or `plots.decision_regions` to see this one")
-    if not fitted.lead.design.size:
+    if not gaussian(fitted).design.size:
         raise ValueError(f"This model uses no numeric features, which {what} would need.")
-    refuse_large_matrices(fitted, what, 1 if fitted.lead.recipe.borrow == 1 else len(fitted.classes))
+    refuse_large_matrices(fitted, what, 1 if gaussian(fitted).spec.pooling == 1 else len(fitted.classes))
     return Draws.of(fitted, prevalence)

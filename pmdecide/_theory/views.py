@@ -18,8 +18,7 @@ from pmdecide._math.directions import fisher_directions
 from pmdecide._math.risk import first_least
 from pmdecide._messages import counted, listed, quoted
 from pmdecide._models.fitted import FittedModel
-from pmdecide._theory.pointwise import log_jacobian
-from pmdecide._theory.scope import stated_shares
+from pmdecide._theory.scope import outline, stated_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,7 @@ class Axes:
 
     @classmethod
     def of(cls, fitted: FittedModel, features: Sequence[Hashable] | None, size: int) -> Self:
-        design = fitted.lead.design
+        design = outline(fitted).design
         names, wanted = design.names[: len(design.numeric)], counted(size, "numeric feature")
         if len(names) < size:
             raise ValueError(f"This needs {wanted}, but the model uses only [{listed(names)}].")
@@ -55,7 +54,7 @@ class Axes:
 
     @property
     def titles(self) -> list[str]:
-        names = [self.fitted.lead.design.names[j] for j in self.used]
+        names = [outline(self.fitted).design.names[j] for j in self.used]
         return [f"feature {name}" if isinstance(name, int) else str(name) for name in names]
 
     @property
@@ -70,7 +69,7 @@ class Axes:
 
     @cached_property
     def _inner(self) -> tuple[Floats, Floats]:
-        typical = self.fitted.lead.posterior.typical()
+        typical = outline(self.fitted).parameters
         factor = typical.factor[0][:, self.used]
         shape = factor[..., None] ** 2 * np.eye(len(self.used)) if typical.independent else factor @ factor.mT
         return typical.mean[0][:, self.used], shape
@@ -79,7 +78,7 @@ class Axes:
         return self._inner
 
     def _outer(self, inner: Floats) -> Floats:
-        design = self.fitted.lead.design
+        design = outline(self.fitted).design
         if design.transform is None:
             return inner
         full = np.zeros((len(design.numeric), inner.shape[1]))
@@ -100,11 +99,11 @@ class Axes:
     def block(self, points: Floats) -> Block:
         schema, n = self.fitted.schema, points.shape[1]
         numbers = np.full((len(schema.numeric), n), np.nan)
-        numbers[self.fitted.lead.design.numeric[self.used]] = points
+        numbers[outline(self.fitted).design.numeric[self.used]] = points
         return Block(numbers, np.full((len(schema.categorical), n), MISSING, np.int16))
 
     def locate(self, block: Block) -> Floats:
-        return block.numbers[self.fitted.lead.design.numeric[self.used]]
+        return block.numbers[outline(self.fitted).design.numeric[self.used]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +112,7 @@ class FisherPlane(Axes):
 
     @classmethod
     def through(cls, fitted: FittedModel) -> Self:
-        d = len(fitted.lead.design.numeric)
+        d = len(outline(fitted).design.numeric)
         return cls(fitted, Axes.of(fitted, None, max(d, 2)).used)
 
     @property
@@ -135,7 +134,7 @@ class FisherPlane(Axes):
     @cached_property
     def _frame(self) -> tuple[Floats, Floats, Floats]:
         """The centre `(d, 1)`, the map `(2, d)` onto the plane, and the map `(d, 2)` back from it."""
-        (mean, covariance), shares = self._inner, self.fitted.prevalence.mean
+        (mean, covariance), shares = self._inner, self.fitted.model.prevalence.mean
         directions = fisher_directions(mean[None], covariance[None], shares[None])[0].T
         return (shares @ mean)[:, None], directions[:2], np.linalg.inv(directions)[:, :2]
 
@@ -152,7 +151,7 @@ class FisherPlane(Axes):
 
     def locate(self, block: Block) -> Floats:
         centre, onto, _ = self._frame
-        return onto @ (self.fitted.lead.design.matrix(block)[self.used] - centre)
+        return onto @ (outline(self.fitted).design.matrix(block)[self.used] - centre)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +175,7 @@ class View:
 
     def probabilities(self, points: Floats) -> Floats:
         def part(rows: slice) -> Floats:
-            return self.fitted.probabilities(self.axes.block(points[:, rows]), self.shares)
+            return self.fitted.model.probabilities(self.axes.block(points[:, rows]), self.shares)
 
         size = rows_per_block(len(self.fitted.schema.features) + len(self.fitted.classes))
         return np.hstack(list(in_parallel(part, slices(points.shape[1], size))))
@@ -187,11 +186,10 @@ class View:
     def joint_densities(self, points: Floats) -> Floats:
         """P(class) p(point | class), `(K, n)`, averaged over the members."""
         fitted, block = self.fitted, self.axes.block(points)
-        each = [
-            np.exp(member.log_likelihood(block) + log_jacobian(member, block)) for member in fitted.members
-        ]
-        shares = fitted.prevalence.mean if self.shares is None else self.shares
-        return shares[:, None] * np.tensordot(fitted.weights, each, 1)
+        density = fitted.model.density
+        assert density is not None
+        shares = fitted.model.prevalence.mean if self.shares is None else self.shares
+        return shares[:, None] * np.exp(density.log_density(block))
 
     def regions(self) -> tuple[Floats, Ints]:
         """On one axis: the places where the action changes, and the actions from left to right."""

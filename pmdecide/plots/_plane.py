@@ -51,7 +51,7 @@ def decision_regions(
         ax: The axes to draw on.
     """
     fitted = fitted_of(classifier)
-    many = features is None and len(fitted.lead.design.numeric) > 2
+    many = features is None and len(fitted.model.numeric_columns) > 2
     plane = FisherPlane.through(fitted) if many else Features.of(fitted, features, 2)
     return _draw(Scene(View.of(plane, loss, prevalence), data, limits), ellipses, uncertainty, ax)
 

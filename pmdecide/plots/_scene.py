@@ -12,7 +12,6 @@ from matplotlib.patches import Patch
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import rows_per_block, slices
 from pmdecide._models.fitted import FittedModel
-from pmdecide._theory.scope import is_known
 from pmdecide._theory.views import View
 from pmdecide.plots._style import Style, plain, style, styles_of_actions, tint
 
@@ -40,14 +39,14 @@ class Scene:
         fitted = self.view.fitted
         return (
             np.arange(len(fitted.classes))
-            if fitted.census is None
-            else np.flatnonzero(fitted.census.class_counts)
+            if fitted.summary is None
+            else np.flatnonzero(fitted.summary.class_counts)
         )
 
     @cached_property
     def rows(self) -> tuple[Floats, Ints]:
         """A sample of the training rows that have a place on the axes, and their classes."""
-        training = self.view.fitted.training
+        training = self.view.fitted.dataset
         if training is None or not self.with_data:
             return np.empty((len(self.view.axes.titles), 0)), np.empty(0, int)
         batch = training.sample(MOST_POINTS).batch()
@@ -91,7 +90,7 @@ class Scene:
     def grid(self, n: int) -> Floats:
         """`(m, n, …, n)`; coarser where integrating many features out makes points costly."""
         fitted, m = self.view.fitted, len(self.limits)
-        work = sum((each.design.size + 8) ** (1 + each.recipe.correlated) for each in fitted.members)
+        work = sum((each.design.size + 8) ** 2 for each in fitted.model.members)
         n = int(np.clip((1e9 / (work * len(fitted.classes))) ** (1 / m), n / 4, n))
         return np.array(np.meshgrid(*(np.linspace(low, high, n) for low, high in self.limits), indexing="ij"))
 
@@ -112,7 +111,7 @@ class Scene:
 
     @property
     def uncertain(self) -> bool:
-        return not is_known(self.view.fitted)
+        return not self.view.fitted.known
 
     def over_draws(self, points: Floats, summarise: Any) -> Floats:
         """`summarise` of probability draws `(K, n, S)`, joined along its last axis."""
@@ -121,7 +120,7 @@ class Scene:
         size = rows_per_block(max(self.view.costs.shape) * fitted.sampling.size, 2**20, least=4)
         blocks = (self.view.axes.block(points[:, rows]) for rows in slices(points.shape[1], size))
         parts = [
-            summarise(fitted.probability_draws(block, self.view.shares, joint=False)) for block in blocks
+            summarise(fitted.draws.probabilities(block, self.view.shares, joint=False)) for block in blocks
         ]
         return np.concatenate(parts, axis=-1)
 

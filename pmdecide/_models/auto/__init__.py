@@ -1,0 +1,1 @@
+"""The default: choosing and weighing the members of an ensemble."""

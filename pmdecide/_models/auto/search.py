@@ -1,0 +1,151 @@
+"""The search for good candidates, over a lattice of designs, tails, pooling and shrinkage."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pmdecide._math.blocks import in_parallel, progress
+from pmdecide._math.calibration import CalibratedScore
+from pmdecide._models.design import Design
+from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer
+from pmdecide._models.gaussian.member_spec import MemberSpec
+from pmdecide._models.gaussian.priors import PooledPrior
+from pmdecide._models.gaussian.validation import ValidationSample
+
+_POOLINGS = (0.0, 0.02, 0.1, 0.3, 1.0)  # from a covariance for each class to one for all
+_SHRINKAGES = (0.03, 0.3, 2.0, 8.0, 30.0, 150.0, 1000.0)  # in rows; the last all but removes correlations
+_INDEPENDENT_SHRINKAGES = (3.0, 30.0)  # for independent features with variances by class
+_NU = 6.0  # heavy enough to discount outliers, and light enough to have a fourth moment
+
+# Pairs of a pooling and a shrinkage: four near the lattice's corners, and one at its middle.
+_STARTS = ((1.0, 0.3), (1.0, 150.0), (0.02, 0.3), (0.1, 8.0), (0.02, 150.0))
+_COMPLETING_PRIOR = (0.3, 2.0)  # a middling prior, under which missing cells are filled for all candidates
+_PROMISING = 8.0  # a candidate further behind the best log score has no neighbour worth trying
+_MOST_STEPS = 20  # which keeps the candidates to about a hundred
+_WORK_WORTH_THREADS = 2e6  # on smaller tables, threads would only wait for Python
+
+
+class _Family(NamedTuple):
+    """The candidates that differ only in their priors, and so share a scorer."""
+
+    design: int
+    heavy_tailed: bool
+
+
+class _Point(NamedTuple):
+    family: _Family
+    pooling: float
+    shrinkage: float
+
+
+class Candidate(NamedTuple):
+    spec: MemberSpec
+    scorer: LeaveOneOutScorer
+    result: CalibratedScore
+
+
+def _beside(value: float, ladder: tuple[float, ...]) -> list[float]:
+    """The rungs just below and above `value`."""
+    position = ladder.index(value)
+    return [ladder[j] for j in (position - 1, position + 1) if 0 <= j < len(ladder)]
+
+
+class Search:
+    """Best-first search: the neighbours of the most promising candidate are scored next."""
+
+    def __init__(self, validation: ValidationSample, designs: list[Design]) -> None:
+        self._validation = validation
+        self._designs = designs
+        self._scorers: dict[_Family, LeaveOneOutScorer] = {}
+        self._scored: dict[_Point, Candidate] = {}
+
+    def run(self, progress_label: str | None) -> list[Candidate]:
+        """All the candidates that were scored."""
+        if self._designs[-1].size:
+            self._start()
+            self._climb(progress_label)
+        return [*self._scored.values(), *self._with_independent_features()]
+
+    def _start(self) -> None:
+        """A few priors for each design; then heavy tails, under the best of those."""
+        normal = [_Family(j, False) for j, design in enumerate(self._designs) if design.size]
+        self._add_scorers([_Point(family, *_COMPLETING_PRIOR) for family in normal])
+        self._score([_Point(family, *start) for family in normal for start in _STARTS])
+        heavy = []
+        for family in normal:
+            if len(self._designs[family.design].numeric):
+                best = self._best([point for point in self._scored if point.family == family])
+                heavy.append(best._replace(family=_Family(family.design, True)))
+        self._add_scorers(heavy)
+        self._score(heavy)
+
+    def _climb(self, progress_label: str | None) -> None:
+        expanded: set[_Point] = set()
+        for _ in progress(range(_MOST_STEPS), _MOST_STEPS, progress_label):
+            scores = {point: candidate.result.score for point, candidate in self._scored.items()}
+            least = max(scores.values()) - _PROMISING
+            waiting = [point for point, score in scores.items() if point not in expanded and score > least]
+            if not waiting:
+                return
+            point = self._best(waiting)
+            expanded.add(point)
+            self._score(self._neighbours(point), near=point)
+
+    def _with_independent_features(self) -> list[Candidate]:
+        candidates = []
+        for design in self._designs:
+            if len(design.indicators):  # independent indicators would only be a worse model of a factor
+                continue
+            specs = [
+                MemberSpec("diagonal", design, PooledPrior(0.0, rows)) for rows in _INDEPENDENT_SHRINKAGES
+            ]
+            scorer = self._validation.scorer(specs[0])
+            candidates += [Candidate(spec, scorer, self._validation.score(spec, scorer)) for spec in specs]
+        return candidates
+
+    def _spec(self, point: _Point) -> MemberSpec:
+        prior = PooledPrior(point.pooling, point.shrinkage)
+        nu = _NU if point.family.heavy_tailed else None
+        return MemberSpec(
+            "shared" if point.pooling == 1 else "full", self._designs[point.family.design], prior, nu
+        )
+
+    def _neighbours(self, point: _Point) -> list[_Point]:
+        neighbours = [point._replace(pooling=pooling) for pooling in _beside(point.pooling, _POOLINGS)]
+        neighbours += [point._replace(shrinkage=rows) for rows in _beside(point.shrinkage, _SHRINKAGES)]
+        return neighbours + [point._replace(family=family) for family in self._scorers]
+
+    def _best(self, points: list[_Point]) -> _Point:
+        """Scores are rounded, so that the first of equals wins on every machine."""
+        return max(points, key=lambda point: round(self._scored[point].result.score, 3))
+
+    def _add_scorers(self, points: list[_Point]) -> None:
+        """Each point's prior fills in the hidden values for its whole family."""
+
+        def scorer(point: _Point) -> LeaveOneOutScorer:
+            with_normal_tails = self._scorers.get(_Family(point.family.design, False))
+            return self._validation.scorer(self._spec(point), like=with_normal_tails)
+
+        for point, made in zip(points, self._for_each(scorer, points), strict=True):
+            self._scorers[point.family] = made
+
+    def _score(self, points: list[_Point], near: _Point | None = None) -> None:
+        """Those that are new. Their calibration starts from that of a point `near` them."""
+        start = 1.0 if near is None else self._scored[near].result.calibration.inverse_temperature
+
+        def candidate(point: _Point) -> Candidate:
+            spec = self._spec(point)
+            scorer = self._scorers[point.family]
+            return Candidate(spec, scorer, self._validation.score(spec, scorer, start))
+
+        new_points = [point for point in dict.fromkeys(points) if point not in self._scored]
+        for point, scored in zip(new_points, self._for_each(candidate, new_points), strict=True):
+            self._scored[point] = scored
+
+    def _for_each[T](self, work: Callable[[_Point], T], points: list[_Point]) -> list[T]:
+        dataset = self._validation.dataset
+        d = self._designs[-1].size
+        scoring = d * (1 + d / 100) * len(self._validation.scored) * len(dataset.classes)
+        learning = 4 * d * len(dataset)
+        return list(
+            in_parallel(work, points) if scoring + learning > _WORK_WORTH_THREADS else map(work, points)
+        )

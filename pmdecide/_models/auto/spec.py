@@ -1,0 +1,107 @@
+"""The default model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from pmdecide._data.dataset import Dataset, DataSource, DataSummary
+from pmdecide._math.arrays import Floats
+from pmdecide._math.blocks import blas_threads
+from pmdecide._math.stacking import stack
+from pmdecide._math.transforms import PowerTransform
+from pmdecide._models.auto.designs import candidate_designs
+from pmdecide._models.auto.search import Candidate, Search
+from pmdecide._models.base import ClassModel, ModelSpec
+from pmdecide._models.design import Design
+from pmdecide._models.ensemble.model import Ensemble, value_range
+from pmdecide._models.gaussian.conjugate import ConjugateModel
+from pmdecide._models.gaussian.member_spec import refuse_too_wide
+from pmdecide._models.gaussian.statistics import Effort
+from pmdecide._models.gaussian.validation import ValidationSample
+from pmdecide._models.proportions import Proportions, default_prevalence
+from pmdecide._models.registry import register
+from pmdecide._models.sampling import Sampling
+
+# EM starts from the search's answer. Where that came from a large sample, two passes over all rows leave
+# far less error than the sampling of rows does.
+_EFFORT = Effort(20, 1e-2)
+_EFFORT_AFTER_A_SAMPLE = Effort(2, 1e-2)
+# The prior weight, against 1 for the others, of a plain Gaussian that explains the features best. Labels
+# alone cannot tell it from its transformed and heavy-tailed rivals, which then only add noise and time.
+_HEAD_START = 100.0
+
+
+@register("auto")
+@dataclass(frozen=True)
+class Auto(ModelSpec):
+    """The default model: a weighted average of a few calibrated fits, with nothing to tune.
+
+    The members differ in how far they pool covariances, in their transform and in their tails. They
+    are chosen and weighted by how well they predict the labels of rows left out; see `Fit.members`.
+
+    Examples:
+        >>> fit = pmd.fit(pmd.datasets.penguins(), "species", pmd.Auto())
+        >>> round(sum(member.weight for member in fit.members), 6)
+        1.0
+    """
+
+    def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
+        plain = Design.of_varying_columns(source.schema, summary)
+        refuse_too_wide(plain, len(source.classes))
+        validation = ValidationSample.of(source, summary)
+        prevalence = default_prevalence(summary)
+        effort = _EFFORT if len(validation.dataset) == summary.n_rows else _EFFORT_AFTER_A_SAMPLE
+
+        with blas_threads.borrowed():
+            candidates = Search(validation, candidate_designs(plain, validation)).run(
+                sampling.label("Fitting")
+            )
+            probabilities = np.array([candidate.result.probabilities for candidate in candidates])
+            prior = _prior_weights(candidates, plain, validation)
+            pool = stack(
+                probabilities, validation.log_prevalence, validation.rows.labels, validation.weights, prior
+            )
+            members = []
+            for position in pool.candidates:
+                spec, scorer, result = candidates[position]
+                calibration = result.calibration.times(pool.factor)
+                start = scorer.statistics.completed
+                members.append(
+                    ConjugateModel.fit(
+                        spec, source, summary, sampling, prevalence, calibration, start, effort
+                    )
+                )
+        weights = Proportions(pool.weights, counts=pool.concentration * pool.weights)
+        return Ensemble.of(members, weights, value_range(summary, plain.numeric))
+
+    def _fit_by_nuts(
+        self, dataset: Dataset, summary: DataSummary, sampling: Sampling, options: Mapping[str, object]
+    ) -> tuple[ClassModel, Sampling]:
+        raise ValueError(
+            "`Auto` averages several conjugate fits, and does not use NUTS. Name a model, as in "
+            "`Gaussian('shared')`, or call `pm.sample(model=fit.members[0].model)` for one of its members."
+        )
+
+
+def _prior_weights(candidates: list[Candidate], plain: Design, validation: ValidationSample) -> Floats:
+    """Equal, but for a head start for a plain Gaussian that no power and no heavier tail improves on."""
+    if len(plain.factors):  # the densities of text as factors and as indicators cannot be compared
+        return np.ones(len(candidates))
+    designs = {candidate.spec.design for candidate in candidates}
+    corrections = {design: _to_data_units(design, validation) for design in designs}
+    log_densities = [result.density + corrections[spec.design] for spec, _, result in candidates]
+    is_plain_gaussian = [spec.design is plain and spec.nu is None for spec, _, _ in candidates]
+    return 1 + _HEAD_START * softmax(log_densities) * is_plain_gaussian
+
+
+def _to_data_units(design: Design, validation: ValidationSample) -> float:
+    """What makes the scored rows' log density under `design` comparable with one of the plain features."""
+    if design.transform is None:
+        return 0.0
+    if not isinstance(design.transform, PowerTransform):
+        return -np.inf  # normal scores are fitted too closely to these very rows
+    n_rows = max(float(validation.weights.sum()), 1.0)
+    penalty = len(design.transform.powered) * np.log(n_rows) / 2  # Schwarz's (1978), for the fitted powers
+    return float(design.log_jacobian(validation.rows.block) @ validation.weights - penalty)

@@ -1,0 +1,1 @@
+"""A weighted average of models of any kind."""

@@ -1,0 +1,283 @@
+"""A weighted average of the class probabilities of several models, which is a model like any other."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+
+from pmdecide._data.coordinates import coordinate
+from pmdecide._data.dataset import Dataset, DataSource, DataSummary
+from pmdecide._data.features import Block
+from pmdecide._data.schema import Schema
+from pmdecide._math.arrays import Floats, Ints, Precision
+from pmdecide._math.bayes_rule import least_probability, with_prevalence
+from pmdecide._math.marginals import mixture_moments
+from pmdecide._models.base import ClassModel, Draws, FeatureDensity
+from pmdecide._models.convergence import Chains, Sampler
+from pmdecide._models.design import Design
+from pmdecide._models.ensemble.density import MixedDensity
+from pmdecide._models.ensemble.names import member_dim, member_name
+from pmdecide._models.leave_one_out import LeaveOneOut
+from pmdecide._models.proportions import Proportions
+from pmdecide._models.registry import model_from_stored, register
+from pmdecide._models.sampling import Sampling, Stream
+from pmdecide._models.stored import Group, Variable, coordinates
+from pmdecide._models.tree import PosteriorVariable
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+@register("ensemble")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ensemble(ClassModel):
+    """The linear pool of `models` (Stone, 1961), heaviest first, with uncertain `weights` `(M,)`.
+
+    The members are always averaged under the trained prevalence, where the weights were learned. Only
+    then does the average move to another prevalence, in draws just as in the predictive.
+    `value_range` `(2, d)` holds the least and the greatest training value of each numeric feature in use.
+    """
+
+    models: tuple[ClassModel, ...]
+    weights: Proportions
+    value_range: Floats
+
+    @classmethod
+    def of(cls, models: Sequence[ClassModel], weights: Proportions, value_range: Floats) -> Self:
+        """The members have the same classes, prevalence and numeric features."""
+        first = models[0]
+        return cls(
+            classes=first.classes,
+            design=Design.of_all_columns(first.design.schema),
+            prevalence=first.prevalence,
+            models=tuple(models),
+            weights=weights,
+            value_range=value_range,
+        )
+
+    @property
+    def members(self) -> tuple[ClassModel, ...]:
+        return self.models
+
+    @property
+    def member_weights(self) -> Floats:
+        return self.weights.mean
+
+    @property
+    def numeric_columns(self) -> Ints:
+        return self.models[0].numeric_columns
+
+    def encodings(self, block: Block) -> Iterator[Block]:
+        """`block` as each member sees it. Members with one design share the work."""
+        by_design: dict[bytes, Block] = {}
+        for member in self.models:
+            key = member.design.key
+            if key not in by_design:
+                by_design[key] = member.design.encode(block)
+            yield by_design[key]
+
+    def probabilities_of_encoded(self, encoded: Block, prevalence: Floats | None = None) -> Floats:
+        if len(self.models) == 1:
+            return self.models[0].probabilities(encoded, prevalence)
+        pairs = zip(self.models, self.encodings(encoded), strict=True)
+        each = (member.probabilities_of_encoded(rows) for member, rows in pairs)
+        average = _weighted_sum(each, self.weights.mean)
+        return average if prevalence is None else with_prevalence(average, self.prevalence.mean, prevalence)
+
+    def log_score(self, encoded: Block) -> Floats:
+        return _log_scores(self.probabilities_of_encoded(encoded), self.prevalence.mean[:, None])
+
+    def draws(self, sampling: Sampling) -> "EnsembleDraws":
+        return EnsembleDraws(self, sampling)
+
+    def leave_one_out(self, dataset: Dataset, progress_label: str | None = None) -> LeaveOneOut:
+        first = self.models[0].leave_one_out(dataset, progress_label)
+        average = self.weights.mean[0] * first.probabilities
+        for member, weight in zip(self.models[1:], self.weights.mean[1:], strict=True):
+            average += weight * member.leave_one_out(dataset, progress_label).probabilities
+        return replace(first, probabilities=average)
+
+    @cached_property
+    def density(self) -> FeatureDensity | None:
+        return MixedDensity.of(self.models, self.weights.mean)
+
+    @property
+    def assumptions(self) -> str:
+        if len(self.models) == 1:
+            return self.models[0].assumptions
+        parts = [
+            f"{weight:.0%}: {member.assumptions}."
+            for weight, member in zip(self.weights.mean, self.models, strict=True)
+        ]
+        return " ".join([f"An average of {len(parts)} members.", *parts])
+
+    @property
+    def priors(self) -> list[str]:
+        if len(self.models) == 1:
+            return self.models[0].priors
+        return ["each member's means and covariances have a weak conjugate prior; print a member to see it"]
+
+    @property
+    def samplers(self) -> tuple[Sampler, ...]:
+        return tuple(dict.fromkeys(sampler for member in self.models for sampler in member.samplers))
+
+    def diagnostics(self) -> list[Chains]:
+        return [
+            chains._replace(share=weight * chains.share)
+            for member, weight in zip(self.models, self.weights.mean, strict=True)
+            for chains in member.diagnostics()
+        ]
+
+    @property
+    def unconverged(self) -> tuple[str, ...]:
+        return tuple(trouble for member in self.models for trouble in member.unconverged)
+
+    def updated(self, more: DataSource, summary: DataSummary, sampling: Sampling) -> Self:
+        """The members and their weights stay as they were chosen."""
+        members = [member.updated(more, summary, sampling) for member in self.models]
+        return self.of(members, self.weights, value_range(summary, self.numeric_columns))
+
+    def plug_in(self, summary: DataSummary) -> Self:
+        members = [member.plug_in(summary) for member in self.models]
+        return self.of(members, Proportions(self.weights.mean), self.value_range)
+
+    def without_rows(self) -> Self:
+        return replace(self, models=tuple(member.without_rows() for member in self.models))
+
+    def pymc_model(self, rows: Callable[[], Dataset]) -> "pm.Model":
+        from pmdecide._models.ensemble.pymc_model import build_model
+
+        assert self.weights.counts is not None
+        variables = self.draws(Sampling(draws=1000)).variables()
+        return build_model(self, variables, self.weights.counts, self.value_range, rows())
+
+    def to_stored(self) -> Group:
+        assert self.weights.counts is not None
+        names = [self.design.schema.numeric[column] for column in self.numeric_columns]
+        variables = {
+            **coordinates(range(len(self.models)), "member"),
+            **coordinates(names, "used"),
+            "weight": Variable(("member",), self.weights.mean),
+            "weight_concentration": Variable(("member",), self.weights.counts),
+            "low": Variable(("used",), self.value_range[0]),
+            "high": Variable(("used",), self.value_range[1]),
+        }
+        children = {f"member_{number}": member.to_stored() for number, member in enumerate(self.models)}
+        return Group({"kind": self.kind}, variables, children)
+
+    @classmethod
+    def from_stored(cls, group: Group, schema: Schema, classes: pd.Index) -> Self:
+        weights = Proportions(group.array("weight", "member"), group.array("weight_concentration", "member"))
+        groups = [group.children[f"member_{number}"] for number in range(len(weights.mean))]
+        members = [model_from_stored(member, schema, classes) for member in groups]
+        return cls.of(members, weights, np.array([group.array("low", "used"), group.array("high", "used")]))
+
+
+def value_range(summary: DataSummary, columns: Ints) -> Floats:
+    return np.array([summary.low[columns], summary.high[columns]])
+
+
+def _weighted_sum(probabilities: Iterator[Floats], weights: Floats) -> Floats:
+    """Of the members' `probabilities`, which are overwritten. `weights` is `(M,)`, or `(M, S)` for draws."""
+    total = next(probabilities)
+    weights = weights.astype(total.dtype)
+    total *= weights[0]
+    for term, weight in zip(probabilities, weights[1:], strict=True):
+        term *= weight
+        total += term
+    return total
+
+
+def _log_scores(probabilities: Floats, prevalence: Floats) -> Floats:
+    """The scores from which Bayes' rule, under `prevalence`, gives these probabilities back."""
+    scores = np.log(np.maximum(probabilities, least_probability(probabilities)))
+    scores -= np.log(prevalence)
+    return scores
+
+
+class EnsembleDraws(Draws):
+    """Draw s averages draw s of every member, under draw s of the weights.
+
+    The members draw from the same random numbers, so their errors go together as they do in truth.
+    """
+
+    model: Ensemble
+
+    @cached_property
+    def members(self) -> tuple[Draws, ...]:
+        return tuple(member.draws(self.sampling) for member in self.model.models)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """`(M, S)`."""
+        return self.model.weights.sample(self.sampling.size, self.sampling.rng(Stream.WEIGHTS))
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(member.n_parameters for member in self.members)
+
+    def probabilities_of_encoded(
+        self, encoded: Block, prevalence: Floats | None, joint: bool, precision: Precision
+    ) -> Floats:
+        if len(self.members) == 1:
+            return self.members[0].probabilities(encoded, prevalence, joint, precision)
+        trained = self.model.prevalence.mean
+        pairs = zip(self.members, self.model.encodings(encoded), strict=True)
+        each = (member.probabilities_of_encoded(rows, trained, joint, precision) for member, rows in pairs)
+        average = _weighted_sum(each, self.weights)
+        return with_prevalence(average, trained, self.prevalence if prevalence is None else prevalence)
+
+    def log_score(self, encoded: Block, joint: bool, precision: Precision) -> Floats:
+        trained = self.model.prevalence.mean
+        return _log_scores(
+            self.probabilities_of_encoded(encoded, trained, joint, precision), trained[:, None, None]
+        )
+
+    @cached_property
+    def _feature_moments(self) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation, `(S, K, d)`, of the mixture of the members' densities."""
+        moments = [member.feature_moments(self.model.value_range) for member in self.members]
+        with_density = {j: pair for j, pair in enumerate(moments) if pair is not None}
+        means, variances = zip(*with_density.values(), strict=True)
+        weights = [self.weights[j, :, None, None] for j in with_density]
+        mean, variance = mixture_moments(weights, means, variances)
+        return mean, np.sqrt(variance)
+
+    def parameter_variables(self) -> dict[str, PosteriorVariable]:
+        model = self.model
+        if model.density is None or not len(model.numeric_columns):
+            return {}
+        names = [model.design.schema.numeric[column] for column in model.numeric_columns]
+        coords = {"class": coordinate(model.classes), "feature": coordinate(names)}
+        return {
+            "mean": PosteriorVariable(coords, lambda: self._feature_moments[0], needs_parameters=True),
+            "sd": PosteriorVariable(coords, lambda: self._feature_moments[1], needs_parameters=True),
+        }
+
+    def variables(self) -> dict[str, PosteriorVariable]:
+        """What describes the average comes first. The members' own parameters follow, under their numbers."""
+        variables = self.parameter_variables()
+        nested: dict[str, PosteriorVariable] = {}
+        for number, member in enumerate(self.members):
+            own = member.parameter_variables()
+            variables |= {name: variable for name, variable in member.variables().items() if name not in own}
+            nested |= {
+                member_name(number, name): _without_feature_names(variable, number)
+                for name, variable in own.items()
+                if not (name == "sd" and "covariance" in own)  # it is that one's diagonal
+            }
+        variables["weight"] = PosteriorVariable(
+            {"member": np.arange(len(self.members))}, lambda: self.weights.T
+        )
+        return variables | nested
+
+
+def _without_feature_names(variable: PosteriorVariable, number: int) -> PosteriorVariable:
+    coords = {
+        member_dim(number, dim): labels if dim == "class" else np.arange(len(labels))
+        for dim, labels in variable.coords.items()
+    }
+    return variable._replace(coords=coords)

@@ -1,0 +1,1 @@
+"""One normal or Student-t density for each class, with a conjugate posterior or known parameters."""

@@ -1,0 +1,73 @@
+"""The bounded sample of rows on which models are compared and calibrated."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pmdecide._data.dataset import Dataset, DataSource, DataSummary, LabelledBlock
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.calibration import CalibratedScore, calibrate
+from pmdecide._math.leave_one_out import log_prevalence
+from pmdecide._models.gaussian.leave_one_out import EFFORT_FOR_CHOOSING, LeaveOneOutScorer
+from pmdecide._models.gaussian.member_spec import MemberSpec
+from pmdecide._models.gaussian.statistics import gather_statistics
+from pmdecide._models.leave_one_out import taken_out
+from pmdecide._models.proportions import CLASS_COUNT, level_proportions
+
+# Candidates learn from, and are scored on, samples that keep choosing to about a second.
+_MOST_LEARNED_ROWS = 50_000
+_MOST_SCORED_ROWS = 5000
+_MOST_CELLS = 4_000_000
+# With fewer scored rows, the choice would be mostly noise.
+_LEAST_SCORED_ROWS = 1000
+_LEAST_SCORED_PER_CLASS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class ValidationSample:
+    """A bounded sample to choose and calibrate on. Models learn from `dataset`, and are scored on some of it.
+
+    `rows` are the scored rows, which stand at the positions `scored`. Their `weights` put the classes
+    back in their true proportions, and `log_prevalence` `(K, n)` leaves each of them out.
+    """
+
+    dataset: Dataset
+    summary: DataSummary
+    scored: Ints
+    rows: LabelledBlock
+    weights: Floats
+    log_prevalence: Floats
+
+    @classmethod
+    def of(cls, source: DataSource, summary: DataSummary) -> Self:
+        n_classes = len(source.classes)
+        n_features = max(len(source.schema.features), 1)
+        dataset = source.sample(min(_MOST_LEARNED_ROWS, _MOST_CELLS // n_features))
+        affordable = min(_MOST_SCORED_ROWS, _MOST_CELLS // (n_classes * n_features))
+        scored = dataset.sample_positions(
+            max(affordable, _LEAST_SCORED_ROWS, _LEAST_SCORED_PER_CLASS * n_classes)
+        )
+        rows = dataset.batch(scored)
+        true_shares = summary.class_counts / summary.class_counts.sum()
+        scored_counts = np.bincount(rows.labels, rows.row_weights, n_classes)
+        weights = (
+            rows.row_weights * true_shares[rows.labels] / (scored_counts / scored_counts.sum())[rows.labels]
+        )
+        log_shares = log_prevalence(
+            summary.class_counts + CLASS_COUNT, rows.labels, taken_out(rows.row_weights)
+        )
+        return cls(dataset, summary, scored, rows, weights, log_shares)
+
+    def scorer(self, spec: MemberSpec, like: LeaveOneOutScorer | None = None) -> LeaveOneOutScorer:
+        """`like` has the same design and correlated features too, and gives EM its start."""
+        start = None if like is None else like.statistics.completed
+        statistics, _ = gather_statistics(spec, self.dataset, start=start, effort=EFFORT_FOR_CHOOSING)
+        levels = level_proportions(self.summary, spec.design.factors)
+        return LeaveOneOutScorer(spec, statistics, levels, self.dataset, self.scored, for_choosing=True)
+
+    def score(self, spec: MemberSpec, scorer: LeaveOneOutScorer, start: float = 1.0) -> CalibratedScore:
+        """The search for the inverse temperature begins at `start`."""
+        return calibrate(
+            scorer.log_likelihood(spec), self.log_prevalence, self.rows.labels, self.weights, start
+        )

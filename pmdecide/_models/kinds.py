@@ -1,0 +1,10 @@
+"""Every kind of model and of spec. Importing a kind registers it, so that a saved fit of that kind opens."""
+
+from pmdecide._models.auto.spec import Auto
+from pmdecide._models.ensemble.model import Ensemble
+from pmdecide._models.gaussian.conjugate import ConjugateModel
+from pmdecide._models.gaussian.known import KnownModel
+from pmdecide._models.named import Gaussian, StudentT
+from pmdecide._models.sampled.model import SampledModel
+
+__all__ = ["Auto", "ConjugateModel", "Ensemble", "Gaussian", "KnownModel", "SampledModel", "StudentT"]

@@ -1,0 +1,1 @@
+"""The same densities under any prior, with a posterior that NUTS samples."""
