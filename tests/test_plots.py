@@ -12,8 +12,8 @@ from scipy import integrate
 
 import pmdecide as pmd
 from pmdecide import plots
+from pmdecide._drawing.style import style
 from pmdecide._math.isosurface import zero_surface
-from pmdecide.plots._style import style
 
 PLOTS = [
     (plots.densities, {"feature": "x1"}),

@@ -174,7 +174,7 @@ def test_diagnostics_keep_their_labels_whatever_the_order_of_the_variables(fit):
         {"class": ["pike", "carp"], "feature": ["u", "v", "w"]},
     )
     draws["mean"].loc[{"chain": 0, "class": "pike", "feature": "v"}] += 5
-    audit = Audit(Subject(fit.decide(fish()[:1]), None), np.arange(1))
+    audit = Audit(Subject(fit.decide(fish()[:1])._problem), np.arange(1))
     audit._draws = draws
     assert list(audit.diagnostics.query("r_hat > 1.2").index) == ["mean[pike, v]"]
 
@@ -248,7 +248,8 @@ def test_some_rows_of_the_table_are_those_of_the_whole(odd):
 
 
 def test_thresholds_of_several_classes_hold_however_the_rest_is_shared(fit):
-    for label, action, level in Assumptions(Subject(fit.decide(fish()[:0], COSTS), None)).sure_from:
+    assumptions = Assumptions(Subject(fit.decide(fish()[:0], COSTS)._problem))
+    for label, action, level in assumptions.sure_thresholds:
         rest, others = np.linspace(0, 1, 11), [k for k in SHARES if k != label]
         for p, always in ((level + 1e-6, True), (level - 1e-6, False)):
             table = pd.DataFrame({label: p, others[0]: (1 - p) * rest, others[1]: (1 - p) * (1 - rest)})

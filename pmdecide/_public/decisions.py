@@ -310,8 +310,10 @@ class Decisions(Displayed):
             'triage.html'
         """
         from pmdecide._report.document import write_report
+        from pmdecide._report.subject import Subject
 
-        return write_report(self, path, truth, title)
+        subject = Subject(self._problem, truth, self._notes, self._labels, self._counts)
+        return write_report(subject, path, title)
 
     @property
     def _index(self) -> pd.Index:

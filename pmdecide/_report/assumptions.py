@@ -1,69 +1,107 @@
 """What the decisions take for granted: costs, prevalence and the model."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pmdecide._data.levels import positions
+from pmdecide._math.arrays import TINY, Floats
 from pmdecide._math.risk import interval
 from pmdecide._models.description import member_table
 from pmdecide._report.subject import Subject
 from pmdecide._theory.scope import prevalence_source
+from pmdecide._types import Label
 
-_MOST_COSTS = 20_000
+# A larger table of costs would outweigh the rest of the file.
+_MOST_COSTS_SHOWN = 20_000
+
+
+class SureThreshold(NamedTuple):
+    """Once the class `label` has more than this `probability`, `action` wins however the rest is shared."""
+
+    label: Label
+    action: Label
+    probability: float
 
 
 class Assumptions:
+    """The facts for the section "Assumptions"."""
+
     def __init__(self, subject: Subject) -> None:
-        self._subject, self._problem, self._loss = subject, subject.problem, subject.problem.loss
-        self.by_row, self.uncertain = bool(self._problem.costs.by_row), bool(self._problem.costs.deviations)
+        self._subject = subject
+        self._problem = subject.problem
+        self.costs_vary_by_row = bool(self._problem.costs.by_row)
+        self.costs_are_uncertain = bool(self._problem.costs.deviations)
         self.prevalence_source = prevalence_source(self._problem)
 
     @property
-    def zero_one(self) -> bool:
-        problem = self._problem
-        own = positions(problem.actions, self._subject.classes)
-        plain = not (self.by_row or self.uncertain) and (own >= 0).all()
-        return bool(
-            plain and (problem.costs.fixed == (own[:, None] != np.arange(len(self._subject.classes)))).all()
-        )
+    def is_zero_one_loss(self) -> bool:
+        """Whether every action names a class, and costs one if that is wrong and nothing if it is right."""
+        if self.costs_vary_by_row or self.costs_are_uncertain:
+            return False
+        classes = self._subject.classes
+        class_of_action = positions(self._problem.actions, classes)
+        if (class_of_action < 0).any():
+            return False
+        is_mistake = class_of_action[:, None] != np.arange(len(classes))
+        return np.array_equal(self._problem.costs.fixed, is_mistake)
 
     @property
     def costs(self) -> pd.DataFrame | None:
-        """As text. None if there are too many to show."""
-        return self._loss._shown() if self._problem.costs.fixed.size <= _MOST_COSTS else None
+        """The table of costs, as text; None if there are too many to show."""
+        if self._problem.costs.fixed.size > _MOST_COSTS_SHOWN:
+            return None
+        return self._problem.loss._shown()
 
     @property
     def prevalence(self) -> pd.DataFrame | None:
+        """Each class's `share`, from `low` to `high` if uncertain, and the `trained` one that it replaces."""
         problem = self._problem
         if problem.shares is None:
             return None
         columns = {"share": problem.shares}
         if problem.assumed.draws is not None:
-            columns["low"], columns["high"] = interval(problem.assumed.draws.copy())
-        if problem.prevalence is not None and problem.predictions.trained_prevalence is not None:
-            columns["trained"] = problem.predictions.trained_prevalence
-        return pd.DataFrame(columns, self._subject.classes)
+            draws = problem.assumed.draws.copy()  # since `interval` sorts its argument
+            columns["low"], columns["high"] = interval(draws)
+        trained = problem.predictions.trained_prevalence
+        if problem.prevalence is not None and trained is not None:
+            columns["trained"] = trained
+        return pd.DataFrame(columns, index=self._subject.classes)
 
     @property
-    def thresholds(self) -> tuple[Any, pd.DataFrame]:
+    def thresholds(self) -> tuple[Label, pd.DataFrame]:
         """Of two classes, the one for which the action matters more, and each action's range of its probability."""
-        first, second = np.ptp(self._problem.costs.fixed, axis=0)
-        label = self._subject.classes[int(second >= first)]
-        return label, self._loss.thresholds(label)
+        first, second = self._subject.classes
+        first_stake, second_stake = np.ptp(self._problem.costs.fixed, axis=0)
+        label = second if second_stake >= first_stake else first
+        return label, self._problem.loss.thresholds(label)
 
     @property
-    def sure_from(self) -> list[tuple[Any, Any, float]]:
-        """Each class, its best action, and the probability past which that wins however the rest is shared."""
-        costs, found = self._problem.costs.fixed, []
-        for k, best in enumerate(costs.argmin(axis=0)):
-            gains, worst = costs[:, k] - costs[best, k], (costs[best] - costs).max(axis=1).clip(0)
-            ties = worst / np.maximum(worst + gains, 1e-300)
-            found.append((self._subject.classes[k], self._problem.actions[best], float(ties.max())))
-        return found
+    def sure_thresholds(self) -> list[SureThreshold]:
+        """For each class, its best action and the probability that settles it."""
+        costs = self._problem.costs.fixed
+        thresholds = []
+        for k, label in enumerate(self._subject.classes):
+            best = int(costs[:, k].argmin())
+            probability = _sure_probability(costs, best, k)
+            thresholds.append(SureThreshold(label, self._problem.actions[best], probability))
+        return thresholds
 
     @property
     def members(self) -> pd.DataFrame:
+        """Each member's `weight`, and what it `assumes`."""
         assert self._subject.fitted is not None
         return member_table(self._subject.fitted)
+
+
+def _sure_probability(costs: Floats, action: int, k: int) -> float:
+    """The probability p of class k past which `action` beats every rival, under `costs` `(A, K)`.
+
+    At worst, all the rest lies on the class that favours the rival most. They then tie where
+    p × gain = (1 − p) × worst loss.
+    """
+    gains = costs[:, k] - costs[action, k]
+    worst_losses = (costs[action] - costs).max(axis=1).clip(0)
+    ties = worst_losses / np.maximum(worst_losses + gains, TINY)
+    return float(ties.max())

@@ -4,7 +4,6 @@ from datetime import date
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -18,9 +17,6 @@ from pmdecide._report.subject import Subject
 from pmdecide._report.trust import Trust
 from pmdecide._report.what_if import WhatIf
 
-if TYPE_CHECKING:
-    from pmdecide._public.decisions import Decisions
-
 _TEMPLATES = Environment(
     loader=PackageLoader("pmdecide._report"),
     autoescape=True,
@@ -32,10 +28,31 @@ _TEMPLATES.globals["zip"] = zip
 
 
 class Report(Path):
-    """The path of a report. A notebook shows the page itself, in a frame that shares no styles."""
+    """The path of a report. A notebook shows the page itself, in a frame that shares no styles.
 
-    def with_segments(self, *segments: str | PathLike[str]) -> Any:
-        return Path(*segments)  # its folder, say, is no report
+    Examples:
+        >>> p = pd.DataFrame({"well": [0.95, 0.2], "ill": [0.05, 0.8]})
+        >>> report = pmd.decide(p).report("triage.html")
+        >>> report.read_text("utf-8").splitlines()[0]
+        '<!doctype html>'
+    """
+
+    def with_segments(self, *segments: str | PathLike[str]) -> Path:  # type: ignore[override]
+        """Make a plain path. pathlib derives every other path this way, and a report's folder is no report.
+
+        Args:
+            *segments: The parts of the new path.
+
+        Returns:
+            The path, which a notebook shows as any other.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.2], "ill": [0.05, 0.8]})
+            >>> report = pmd.decide(p).report("triage.html")
+            >>> isinstance(report.with_segments("notes.txt"), type(report))
+            False
+        """
+        return Path(*segments)
 
     def _repr_html_(self) -> str:
         # Without a base, a link to a section would load the notebook into the frame.
@@ -46,27 +63,31 @@ class Report(Path):
         )
 
 
-def write_report(decisions: "Decisions", path: str | PathLike[str], truth: Any, title: str) -> Report:
+def write_report(subject: Subject, path: str | PathLike[str], title: str) -> Report:
+    """Write the page. A bad path is refused before any of the work is done."""
     target = Path(path).expanduser().resolve()
     if target.is_dir():
         raise IsADirectoryError(f"{target} is a folder. Name a file, such as {target / 'report.html'}.")
     with replacing(target) as draft:
-        draft.write_text(_page(Subject(decisions, truth), title), "utf-8", errors="replace")
+        draft.write_text(_page(subject, title), "utf-8", errors="replace")
     return Report(target)
 
 
 def _page(subject: Subject, title: str) -> str:
-    listing, what_if = Listing(subject), WhatIf(subject)
+    """The whole report, as HTML."""
+    evaluation = subject.evaluation  # first, so that a faulty truth is refused at once
+    listing = Listing(subject)
     audit = Audit(subject, listing.positions)
+    what_if = WhatIf(subject)
     return _TEMPLATES.get_template("report.html").render(
         title=title,
         today=date.today(),
         subject=subject,
-        evaluation=subject.evaluation,
+        evaluation=evaluation,
         listing=listing,
         assumptions=Assumptions(subject),
         audit=audit,
         trust=Trust(subject, audit),
         what_if=what_if,
-        pictures=Pictures(subject, what_if),
+        pictures=Pictures(subject),
     )

@@ -2,93 +2,161 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from pmdecide._decisions.costs import Costs
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.table import WITHIN_MONTE_CARLO_ERROR, decision_table, flags
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.blocks import rows_per_block, slices
 from pmdecide._math.dominance import never_best
 from pmdecide._math.risk import risks_of
 from pmdecide._report.subject import Subject
+from pmdecide._types import Label
 
-_MOST_ROWS, _LEAST_ROWS, _MOST_PROBABILITIES = 2000, 200, 20_000
-_MOST_CLASS_COLUMNS, _EXAMPLES = 4, 5
+# Listed rows keep the file to about 2 MB. Each needs draws of every class, so many classes mean fewer rows.
+_MOST_ROWS = 2000
+_LEAST_ROWS = 200
+_MOST_PROBABILITIES = 20_000
+
+# Flagged rows have first claim on this share of the places, however clear their actions are.
+_SHARE_FOR_FLAGGED = 0.25
+
+# The width of the page allows a column each for this many classes.
+_MOST_CLASS_COLUMNS = 4
+
+# About a line of labels.
+_EXAMPLES_PER_FLAG = 5
+
+# The summary counts an action as unsettled once one draw in five would choose another.
+_LEAST_SETTLED_AGREEMENT = 0.8
 
 
 class Flag(NamedTuple):
+    """A reason to look at rows again, how many rows have it, and the labels of the first few."""
+
     text: str
-    rows: int
-    examples: list[Any]
-
-
-def _closeness(problem: Problem) -> Floats:
-    """The size of each row's margin, leaving out rivals that no change in the probabilities could make best."""
-    costs, n = problem.costs, len(problem.chosen)
-    # Under a capacity, even such an action may have to take rows.
-    spare = (problem.by_action()[0] == 0) | (not problem.limited)
-    never = None if costs.by_row else never_best(costs.fixed)[:, None]
-    closeness = np.empty(n)
-    for rows in slices(n, rows_per_block(costs.fixed.size if costs.by_row else len(costs.fixed))):
-        chosen, risks, hopeless = problem.chosen[rows], problem.risks[:, rows], never
-        if hopeless is None:  # each row has its own costs: rivals that are no cheaper under any class
-            tables = costs.tables(rows)
-            hopeless = (tables >= tables[np.arange(len(chosen)), chosen, None]).all(axis=2).T
-        rivals = ~(hopeless & spare[:, None]) & (np.arange(len(risks))[:, None] != chosen)
-        closeness[rows] = np.abs(risks.min(axis=0, where=rivals, initial=np.inf) - risks_of(risks, chosen))
-    return closeness
+    n_rows: int
+    examples: list[Label]
 
 
 class Listing:
-    """`positions` come closest call first, and `table` has their lines of `Decisions.table`."""
+    """The facts for the section "Case by case".
+
+    Attributes:
+        positions: Of the listed rows, the closest call first.
+        table: Their lines of `Decisions.table`.
+        n_flagged: How many rows have a flag.
+        n_flagged_listed: How many of those are listed.
+        shows_every_class: Whether each class has a column of probabilities, or only the likeliest.
+        has_draws: Whether there are intervals and agreement to show.
+    """
 
     def __init__(self, subject: Subject) -> None:
-        self._subject, problem, n = subject, subject.problem, subject.n
-        self._remarks = flags(problem)
-        flagged = np.zeros(n, bool)
-        for rows in self._remarks.values():
-            flagged[rows] = True
-        order = np.argsort(_closeness(problem), kind="stable")
-        most = int(np.clip(_MOST_PROBABILITIES // len(subject.classes), _LEAST_ROWS, _MOST_ROWS))
-        kept = np.zeros(n, bool)  # in that order; flagged rows have a claim on a quarter of the places
-        kept[np.flatnonzero(flagged[order])[: most // 4]] = True
-        kept[np.flatnonzero(~kept)[: most - kept.sum()]] = True
-        self.positions: Ints = order[kept]
-        self.table = decision_table(problem, self.positions, self._remarks)
-        noisy = self.positions[[text.endswith(WITHIN_MONTE_CARLO_ERROR) for text in self.table["flag"]]]
-        self._remarks[WITHIN_MONTE_CARLO_ERROR], flagged[noisy] = noisy, True
-        self.n_flagged, self.n_flagged_listed = int(flagged.sum()), int(flagged[self.positions].sum())
-        self.every_class = len(subject.classes) <= _MOST_CLASS_COLUMNS
-        self.drawn = problem.n_draws > 1
+        problem = subject.problem
+        self._subject = subject
+        self._rows_by_flag = flags(problem)
+        is_flagged = np.zeros(subject.n_rows, bool)
+        for rows in self._rows_by_flag.values():
+            is_flagged[rows] = True
+
+        self.positions = _listed_rows(problem, is_flagged)
+        self.table = decision_table(problem, self.positions, self._rows_by_flag)
+
+        # This flag comes with the table, so only listed rows can have it.
+        is_within_error = [text.endswith(WITHIN_MONTE_CARLO_ERROR) for text in self.table["flag"]]
+        within_error = self.positions[is_within_error]
+        self._rows_by_flag[WITHIN_MONTE_CARLO_ERROR] = within_error
+        is_flagged[within_error] = True
+
+        self.n_flagged = int(is_flagged.sum())
+        self.n_flagged_listed = int(is_flagged[self.positions].sum())
+        self.shows_every_class = len(subject.classes) <= _MOST_CLASS_COLUMNS
+        self.has_draws = problem.n_draws > 1
 
     @cached_property
     def usual_cost(self) -> float:
-        """The size of the costs that the listed rows weigh up."""
-        sizes = self.table["risk"].abs() + self.table["margin"].abs().replace(np.inf, 0)
+        """The size of the costs that the listed rows weigh up. It is never zero."""
+        margins = self.table["margin"].abs().replace(np.inf, 0)
+        sizes = self.table["risk"].abs() + margins
         return float(sizes.median()) or 1.0
 
     @property
-    def flags(self) -> list[Flag]:
-        """The commonest first."""
-        index = self._subject.problem.predictions.index
-        found = [Flag(text, len(rows), list(index[rows[:_EXAMPLES]])) for text, rows in self._remarks.items()]
-        return sorted((flag for flag in found if flag.rows), key=lambda flag: -flag.rows)
+    def n_unsettled(self) -> int:
+        """How many listed rows have an action that many draws disagree with."""
+        return int((self.table["agreement"] < _LEAST_SETTLED_AGREEMENT).sum())
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        subject, problem = self._subject, self._subject.problem
-        labels, actions = np.full(subject.n, -1), subject.actions
+    @property
+    def flags(self) -> list[Flag]:
+        """The flags that some row has, the commonest first."""
+        index = self._subject.problem.predictions.index
+        raised = [
+            Flag(text, len(rows), list(index[rows[:_EXAMPLES_PER_FLAG]]))
+            for text, rows in self._rows_by_flag.items()
+            if len(rows)
+        ]
+        return sorted(raised, key=lambda flag: -flag.n_rows)
+
+    def rows(self) -> Iterator[dict[str, object]]:
+        """Each listed row's line of `table`, with the other things that the page shows of it."""
+        subject = self._subject
+        problem = subject.problem
+        true_classes = np.full(subject.n_rows, -1)
         if subject.truth is not None:
-            labels[subject.truth.rows] = subject.truth.labels
-        for row, name, line in zip(
-            self.positions, self.table.index, self.table.to_dict("records"), strict=True
-        ):
+            true_classes[subject.truth.rows] = subject.truth.labels
+
+        lines = self.table.to_dict("records")
+        for row, name, line in zip(self.positions, self.table.index, lines, strict=True):
             probabilities = problem.probabilities[:, row]
+            true_class = true_classes[row]
             yield line | {
                 "name": name,
-                "colour": actions[problem.chosen[row]].colour,
-                "probabilities": probabilities if self.every_class else [probabilities.max()],
+                "colour": subject.actions[problem.chosen[row]].colour,
+                "probabilities": probabilities if self.shows_every_class else [probabilities.max()],
                 "likeliest": subject.classes[probabilities.argmax()],
-                "truth": subject.classes[labels[row]] if labels[row] >= 0 else "",
+                "truth": subject.classes[true_class] if true_class >= 0 else "",
             }
+
+
+def _listed_rows(problem: Problem, is_flagged: Bools) -> Ints:
+    """The positions of the rows to list, the closest call first."""
+    n_classes = len(problem.predictions.classes)
+    n_places = int(np.clip(_MOST_PROBABILITIES // n_classes, _LEAST_ROWS, _MOST_ROWS))
+    closest_first = np.argsort(_margins_to_real_rivals(problem), kind="stable")
+
+    is_listed = np.zeros(problem.n_rows, bool)  # by rank in `closest_first`
+    flagged_ranks = np.flatnonzero(is_flagged[closest_first])
+    is_listed[flagged_ranks[: int(_SHARE_FOR_FLAGGED * n_places)]] = True
+    other_ranks = np.flatnonzero(~is_listed)
+    is_listed[other_ranks[: n_places - is_listed.sum()]] = True
+    return closest_first[is_listed]
+
+
+def _margins_to_real_rivals(problem: Problem) -> Floats:
+    """The size `(n,)` of each row's margin, leaving out rivals that no probabilities could make best."""
+    costs = problem.costs
+    actions = np.arange(len(problem.actions))[:, None]
+    # Under a capacity, even an action that is never best may have to take rows. It is then a real rival.
+    counts, _ = problem.by_action()
+    may_be_ignored = (counts == 0)[:, None] if problem.limited else True
+    is_never_best = None if costs.by_row else never_best(costs.fixed)[:, None]
+
+    margins = np.empty(problem.n_rows)
+    cells_per_row = costs.fixed.size if costs.by_row else len(actions)
+    for rows in slices(problem.n_rows, rows_per_block(cells_per_row)):
+        chosen = problem.chosen[rows]
+        risks = problem.risks[:, rows]
+        is_hopeless = _is_never_cheaper(costs, rows, chosen) if is_never_best is None else is_never_best
+        is_rival = (actions != chosen) & ~(is_hopeless & may_be_ignored)
+        best_rival_risks = risks.min(axis=0, where=is_rival, initial=np.inf)
+        margins[rows] = np.abs(best_rival_risks - risks_of(risks, chosen))
+    return margins
+
+
+def _is_never_cheaper(costs: Costs, rows: slice, chosen: Ints) -> Bools:
+    """Whether each action costs each row at least as much as its `chosen` one under every class, `(A, rows)`."""
+    tables = costs.tables(rows)
+    chosen_costs = tables[np.arange(len(chosen)), chosen, None]
+    return np.all(tables >= chosen_costs, axis=2).T

@@ -1,97 +1,169 @@
 """What every part of a report is about: the decisions, their model, and what they cost."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pmdecide._decisions.left_out import LeftOutPredictions
+from pmdecide._decisions.policies import MINIMUM_ERROR
+from pmdecide._decisions.predictions import Predictions
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.supplied import SuppliedPredictions
 from pmdecide._decisions.truth import Truth
-from pmdecide._math.arrays import Ints
+from pmdecide._drawing.style import styles_of_actions
+from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.assignment import cheapest_assignment
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
-from pmdecide.plots._style import styles_of_actions
+from pmdecide._public.evaluation import Evaluation
+from pmdecide._types import Column, Label
 
-if TYPE_CHECKING:
-    from pmdecide._public.decisions import Decisions
-
-LEAST_ROWS = 30  # to stand for a population
+# Fewer rows cannot stand for a population, nor pass judgement on a model.
+LEAST_ROWS = 30
 
 
 class Action(NamedTuple):
-    name: Any
+    """An action, its colour in the plots, and the number of rows that get it."""
+
+    name: Label
     colour: str
-    rows: int
-    mean_risk: float
+    n_rows: int
 
 
+class Rivals(NamedTuple):
+    """Two lines of `Evaluation.policies`, each with `over_capacity` added."""
+
+    minimum_error: pd.Series
+    best_constant: pd.Series
+
+
+@dataclass(frozen=True, eq=False)
 class Subject:
-    """`fitted` is None for another model's probabilities, and `evaluation` where there are no rows."""
+    """The decisions that a report describes.
 
-    def __init__(self, decisions: "Decisions", truth: Any) -> None:
-        self.decisions, self.problem, self.n = decisions, decisions._problem, len(decisions)
-        problem, self.classes = self.problem, decisions._classes
-        # Left-out evidence wraps the whole fit's view of the same rows.
-        whole: Any = getattr(problem.predictions, "whole", problem.predictions)
-        self.predictions: ModelPredictions | SuppliedPredictions = whole
-        self.left_out = self.predictions is not problem.predictions
-        self.fitted = self.predictions.fitted if isinstance(self.predictions, ModelPredictions) else None
-        self.truth_given = truth is not None
-        labels = truth if self.truth_given else decisions._labels
-        self.truth = None
-        if labels is not None and self.n:
-            self.truth = Truth.read(problem, labels, decisions._counts, reweight=False)
-        self.evaluation = decisions.evaluate(truth, reweight=self._can_be_reweighted()) if self.n else None
+    Attributes:
+        problem: The problem and its solution.
+        given_truth: The true classes, if the user passed them.
+        notes: What there is to say about the batch as a whole.
+        training_labels: For decisions on the training rows, their classes.
+        counts: For decisions on the training rows, how many rows each one counts as.
+    """
 
-    def _can_be_reweighted(self) -> bool:
-        if self.truth is None or self.problem.prevalence is None:
-            return self.n >= LEAST_ROWS
-        return bool(self.truth.class_counts[self.problem.prevalence > 0].all())
+    problem: Problem
+    given_truth: Column | None = None
+    notes: tuple[str, ...] = ()
+    training_labels: pd.Series | None = None
+    counts: Floats | None = None
 
     @property
+    def n_rows(self) -> int:
+        return self.problem.n_rows
+
+    @property
+    def classes(self) -> pd.Index:
+        return self.problem.predictions.classes
+
+    @property
+    def left_out(self) -> bool:
+        """Whether these are the training rows, each decided as if it had not been seen."""
+        return isinstance(self.problem.predictions, LeftOutPredictions)
+
+    @property
+    def fitted(self) -> FittedModel | None:
+        """The model behind the decisions; None for another model's probabilities."""
+        predictions = self._in_sample_predictions
+        return predictions.fitted if isinstance(predictions, ModelPredictions) else None
+
+    @property
+    def n_members(self) -> int:
+        """How many models the fit averages. Another model's probabilities count as one."""
+        return 1 if self.fitted is None else len(self.fitted.model.members)
+
+    @property
+    def truth_given(self) -> bool:
+        """Whether the user passed the true classes. Only then may the report list them."""
+        return self.given_truth is not None
+
+    @cached_property
+    def truth(self) -> Truth | None:
+        """The true classes, if any are known."""
+        if self._labels is None or not self.n_rows:
+            return None
+        return Truth.read(self.problem, self._labels, self.counts, reweight=False)
+
+    @cached_property
+    def evaluation(self) -> Evaluation | None:
+        """What the decisions cost; None if there are no rows."""
+        if not self.n_rows:
+            return None
+        return Evaluation(self.problem, self._labels, self.counts, reweight=self._can_be_reweighted())
+
+    @cached_property
     def actions(self) -> list[Action]:
+        """Every action, in the order of the loss."""
         problem = self.problem
-        counts, means = problem.by_action()
-        costs = problem.costs.fixed.copy()
-        for cell, values in problem.costs.by_row.items():
-            costs[cell] = values.sum() / max(self.n, 1)
-        colours = [style.colour for style in styles_of_actions(problem.actions, self.classes, costs)]
-        return list(map(Action, problem.actions, colours, counts.tolist(), means))
+        mean_costs = problem.costs.fixed.copy()
+        for cell, costs in problem.costs.by_row.items():
+            mean_costs[cell] = costs.sum() / max(self.n_rows, 1)
+        styles = styles_of_actions(problem.actions, self.classes, mean_costs)
+        counts, _ = problem.by_action()
+        return [
+            Action(name, style.colour, int(count))
+            for name, style, count in zip(problem.actions, styles, counts, strict=True)
+        ]
 
-    @property
-    def rivals(self) -> tuple[pd.Series, pd.Series]:
+    @cached_property
+    def rivals(self) -> Rivals:
         """The minimum-error rule, and the cheapest constant action: one within the capacity if any is."""
         assert self.evaluation is not None
         policies = self.evaluation.policies
         policies["over_capacity"] = ~policies["within_capacity"] if self.problem.limited else False
-        constant = policies.iloc[2:].sort_values(["over_capacity", "cost"], kind="stable")
-        return policies.iloc[1], constant.iloc[0]
+        constant = policies.iloc[MINIMUM_ERROR + 1 :].sort_values(["over_capacity", "cost"], kind="stable")
+        return Rivals(policies.iloc[MINIMUM_ERROR], constant.iloc[0])
 
-    def part(self, rows: Ints) -> Problem:
+    def subproblem(self, rows: Ints) -> Problem:
         """The same problem for some of the rows, with their share of any capacity."""
-        problem, predictions = self.problem, self.predictions
-        if isinstance(predictions, ModelPredictions):
-            predictions = replace(predictions, rows=predictions.rows.take(rows))
-        else:
-            predictions = replace(
-                predictions, index=predictions.index[rows], draws=predictions.draws[:, rows]
-            )
-        by_row = {cell: values[rows] for cell, values in problem.costs.by_row.items()}
-        risks, wanted, limits = (
-            problem.risks[:, rows],
-            problem.wanted[rows],
-            problem.limits * len(rows) / self.n,
-        )
+        problem = self.problem
+        costs_by_row = {cell: costs[rows] for cell, costs in problem.costs.by_row.items()}
+        limits = np.ceil(problem.limits * len(rows) / self.n_rows)
+        risks = problem.risks[:, rows]
+        wanted = problem.wanted[rows]
         return replace(
             problem,
-            predictions=predictions,
-            costs=replace(problem.costs, by_row=by_row),
-            limits=np.ceil(limits),
+            predictions=_predictions_for(self._in_sample_predictions, rows),
+            costs=replace(problem.costs, by_row=costs_by_row),
+            limits=limits,
             probabilities=problem.probabilities[:, rows],
             risks=risks,
             wanted=wanted,
-            chosen=cheapest_assignment(risks, np.ceil(limits), wanted) if problem.limited else wanted,
+            chosen=cheapest_assignment(risks, limits, wanted) if problem.limited else wanted,
             frame=None,
         )
+
+    @property
+    def _labels(self) -> Column | None:
+        return self.given_truth if self.truth_given else self.training_labels
+
+    @property
+    def _in_sample_predictions(self) -> Predictions:
+        """The problem's predictions; but for left-out rows, those of the fit to all rows."""
+        predictions = self.problem.predictions
+        return predictions.whole if isinstance(predictions, LeftOutPredictions) else predictions
+
+    def _can_be_reweighted(self) -> bool:
+        """Whether the rows can stand for a stated population: they are enough, or hold each of its classes."""
+        prevalence = self.problem.prevalence
+        if self.truth is None or prevalence is None:
+            return self.n_rows >= LEAST_ROWS
+        return bool(self.truth.class_counts[prevalence > 0].all())
+
+
+def _predictions_for(predictions: Predictions, rows: Ints) -> Predictions:
+    """The same predictions, for some of the rows."""
+    if isinstance(predictions, ModelPredictions):
+        return replace(predictions, rows=predictions.rows.take(rows))
+    assert isinstance(predictions, SuppliedPredictions)
+    return replace(predictions, index=predictions.index[rows], draws=predictions.draws[:, rows])

@@ -1,34 +1,47 @@
 """The one-line answer to whether the decisions can be acted on."""
 
-from typing import Any, Literal
+from typing import Literal
+
+import pandas as pd
 
 from pmdecide._diagnostics.findings import NO_ROWS
 from pmdecide._report.audit import Audit
 from pmdecide._report.subject import LEAST_ROWS, Subject
 
-_GRAVE = {"convergence", "skill"}
-_LEAST_GAP = 0.1  # of the promised cost: on enough rows, any model misses its promise by a little
+# A model that fails one of these checks is no basis for any decision.
+_GRAVE_TOPICS = {"convergence", "skill"}
+
+# As a share of the promised cost. On enough rows, any model misses its promise by a little.
+_LEAST_GAP = 0.1
 
 
 class Trust:
-    """`doubts` are the topics of the checks that failed, and `better` the policies that beat the rule."""
+    """The verdict on the model, from its checks and from the outcomes.
+
+    Attributes:
+        checked: Whether the model was checked on its training rows.
+        doubts: The topics of the checks that failed.
+        better_policies: The names of the rivals that clearly beat the rule on the true classes.
+    """
 
     def __init__(self, subject: Subject, audit: Audit) -> None:
         self._subject = subject
+        self._has_enough_outcomes = subject.truth is not None and len(subject.truth.labels) >= LEAST_ROWS
         self.checked = subject.fitted is not None and not audit.known and NO_ROWS not in audit.verdicts
-        self.doubts = [topic for topic, v in audit.verdicts.items() if v.remedy and topic != NO_ROWS]
-        self._judged = subject.truth is not None and len(subject.truth.labels) >= LEAST_ROWS
-        rivals = subject.rivals if self._judged else ()
-        self.better: list[Any] = [
-            p.name for p in rivals if p["difference_high"] < 0 and not p["over_capacity"]
+        self.doubts = [
+            topic for topic, verdict in audit.verdicts.items() if verdict.remedy and topic != NO_ROWS
         ]
+        rivals = subject.rivals if self._has_enough_outcomes else ()
+        self.better_policies: list[str] = [rival.name for rival in rivals if _beats_the_rule(rival)]
 
     @property
     def promise(self) -> Literal["untested", "too few", "kept", "near", "broken", "beaten"]:
+        """How the realised cost compares with the cost that the model expected."""
         evaluation = self._subject.evaluation
-        if evaluation is None or (promise := evaluation.promise) is None:
+        promise = None if evaluation is None else evaluation.promise
+        if promise is None:
             return "untested"
-        if not self._judged:
+        if not self._has_enough_outcomes:
             return "too few"
         if promise["gap_low"] <= 0 <= promise["gap_high"]:
             return "kept"
@@ -38,8 +51,16 @@ class Trust:
 
     @property
     def level(self) -> Literal["stop", "care", "good", "unknown"]:
-        if _GRAVE.intersection(self.doubts) or (self.better and self._subject.rivals[1].name in self.better):
+        """The verdict, which is also the style of its card."""
+        subject = self._subject
+        loses_to_a_constant = self._has_enough_outcomes and _beats_the_rule(subject.rivals.best_constant)
+        if loses_to_a_constant or _GRAVE_TOPICS.intersection(self.doubts):
             return "stop"
-        if self.doubts or self.better or self.promise == "broken" or self._subject.decisions.notes:
+        if self.doubts or self.better_policies or self.promise == "broken" or subject.notes:
             return "care"
         return "good" if self.checked else "unknown"
+
+
+def _beats_the_rule(rival: pd.Series) -> bool:
+    """Whether a policy keeps to the capacity, and costs less over the whole of its paired interval."""
+    return bool(rival["difference_high"] < 0 and not rival["over_capacity"])

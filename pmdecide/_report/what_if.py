@@ -1,90 +1,173 @@
 """Other costs, more places, more tests: each worked out on as many rows as a few seconds allow."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from pmdecide._decisions.capacity import capacity_table
 from pmdecide._decisions.measuring import missing_rows, value_of_measuring
+from pmdecide._decisions.predictions import count_draws
 from pmdecide._math.arrays import Ints
+from pmdecide._models.base import ClassModel
 from pmdecide._models.predictions import ModelPredictions
+from pmdecide._public.sensitivity import Sensitivity
 from pmdecide._report.subject import Subject
+from pmdecide._types import Label
 
-if TYPE_CHECKING:
-    from pmdecide._public.sensitivity import Sensitivity
 
-# By whether each other value needs the assignment solved again.
-_MOST_COSTS, _MOST_CELLS = {False: 900, True: 60}, {False: 1_000_000, True: 12_000}
+class _SensitivityBudget(NamedTuple):
+    """The most costs to vary, and the most costs × rows to vary them on."""
+
+    costs: int
+    cells: int
+
+
+# Under a capacity, each other value of a cost needs the assignment solved again.
+_BUDGET = _SensitivityBudget(costs=900, cells=1_000_000)
+_BUDGET_UNDER_CAPACITY = _SensitivityBudget(costs=60, cells=12_000)
+
+# Another model's draws move to each other prevalence one by one. This bounds rows × draws × classes².
 _MOST_DRAWS_MOVED = 4_000_000
-_MOST_TESTS, _MEASURING_WORK = 8, 2_000_000
-_MOST_CURVES, _MOST_RISKS_TO_SOLVE = 3, 15_000
+
+# A smaller sample says too little, whatever time it saves.
+_LEAST_ROWS_VARIED = 100
+
+# With several limits, each point of a curve is a transportation problem in rows × actions risks.
+_MOST_CURVES = 3
+_MOST_RISKS_TO_SOLVE = 15_000
+
+# The features to value share this work, in the units of `_work_to_measure_a_row`.
+_MOST_FEATURES_VALUED = 8
+_MEASURING_WORK = 2_000_000
+_LEAST_ROWS_EXAMINED = 5
+_MOST_ROWS_EXAMINED = 500
+
+# A row's fixed cost is that of this many features. Past this many classes, work grows with their square.
+_OVERHEAD_IN_FEATURES = 8
+_CLASSES_AT_LINEAR_COST = 16
+
+
+class MissingFeature(NamedTuple):
+    """A feature that some rows lack."""
+
+    name: Label
+    n_lacking: int
 
 
 class Measurement(NamedTuple):
-    """Of the rows `lacking` a feature, how many were `examined`, and what measuring it saves them."""
+    """What measuring a feature saves, on the rows examined among those that lack it."""
 
-    feature: Any
-    lacking: int
-    examined: int
-    mean: float
-    largest: float
-
-
-def _some(rows: Ints, most: int) -> Ints:
-    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    feature: Label
+    n_lacking: int
+    n_examined: int
+    mean_saving: float
+    largest_saving: float
 
 
 class WhatIf:
-    def __init__(self, subject: Subject) -> None:
-        self._subject, self._problem = subject, subject.problem
-        problem = self._problem
-        most = _MOST_CELLS[problem.limited] // problem.costs.fixed.size
-        if subject.fitted is None and problem.shares is not None and problem.predictions.shape != (1, 1):
-            most = min(most, _MOST_DRAWS_MOVED // (problem.n_draws * len(subject.classes) ** 2))
-        self.rows_varied = min(subject.n, max(most, 100))
+    """The facts for the questions in the section "A closer look"."""
 
-    @cached_property
-    def sensitivity(self) -> "Sensitivity | None":
-        """None if there are too many costs to vary."""
-        subject, decisions = self._subject, self._subject.decisions
-        if not subject.n or self._problem.costs.fixed.size > _MOST_COSTS[self._problem.limited]:
-            return None
-        if self.rows_varied < subject.n:
-            decisions = type(decisions)(subject.part(_some(np.arange(subject.n), self.rows_varied)))
-        return decisions.sensitivity()
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._problem = subject.problem
+        self._budget = _BUDGET_UNDER_CAPACITY if self._problem.limited else _BUDGET
 
     @property
-    def curves(self) -> list[Any]:
-        """The limited actions that get a curve. Several limits make each point a transportation problem."""
-        limited, n = self._problem.actions[np.isfinite(self._problem.limits)], self._subject.n
-        costly = len(limited) > 1 and n * len(self._problem.actions) > _MOST_RISKS_TO_SOLVE
-        return [] if costly or not n else list(limited[:_MOST_CURVES])
+    def n_rows_varied(self) -> int:
+        """How many rows `sensitivity` is worked out on."""
+        subject = self._subject
+        problem = self._problem
+        affordable = self._budget.cells // problem.costs.fixed.size
+        has_supplied_draws = subject.fitted is None and count_draws(problem.predictions) > 1
+        if has_supplied_draws and problem.shares is not None:
+            moves_per_row = problem.n_draws * len(subject.classes) ** 2
+            affordable = min(affordable, _MOST_DRAWS_MOVED // moves_per_row)
+        return min(subject.n_rows, max(affordable, _LEAST_ROWS_VARIED))
 
     @cached_property
-    def gaps(self) -> list[tuple[Any, int]]:
-        """The features that rows lack, with how many do, the most lacked first."""
+    def sensitivity(self) -> Sensitivity | None:
+        """Of all rows or of a sample; None if there are no rows, or too many costs to vary."""
+        n_rows = self._subject.n_rows
+        if not n_rows or self._problem.costs.fixed.size > self._budget.costs:
+            return None
+        if self.n_rows_varied == n_rows:
+            return Sensitivity(self._problem)
+        rows = _sample(np.arange(n_rows), self.n_rows_varied)
+        return Sensitivity(self._subject.subproblem(rows))
+
+    @property
+    def most_at_stake(self) -> pd.Series:
+        """The line of the sensitivity's table for the number that can lose the most."""
+        assert self.sensitivity is not None
+        return self.sensitivity._by_stake().iloc[0]
+
+    @property
+    def capacity(self) -> pd.DataFrame:
+        """The table that `Decisions.capacity` describes."""
+        problem = self._problem
+        return capacity_table(problem.risks, problem.chosen, problem.wanted, problem.limits, problem.actions)
+
+    @property
+    def actions_with_curves(self) -> list[Label]:
+        """The limited actions that get a capacity curve."""
+        problem = self._problem
+        limited = problem.actions[np.isfinite(problem.limits)]
+        is_too_costly = len(limited) > 1 and problem.risks.size > _MOST_RISKS_TO_SOLVE
+        if is_too_costly or not problem.n_rows:
+            return []
+        return list(limited[:_MOST_CURVES])
+
+    @cached_property
+    def missing_features(self) -> list[MissingFeature]:
+        """The features that rows lack, the most lacked first. Empty unless the model can value them."""
         predictions = self._problem.predictions
         if not isinstance(predictions, ModelPredictions):
             return []
-        counts = [(name, len(missing_rows(predictions, name))) for name in predictions.fitted.schema.features]
-        return sorted((gap for gap in counts if gap[1]), key=lambda gap: -gap[1])
+        missing = []
+        for name in predictions.fitted.schema.features:
+            n_lacking = len(missing_rows(predictions, name))
+            if n_lacking:
+                missing.append(MissingFeature(name, n_lacking))
+        return sorted(missing, key=lambda feature: -feature.n_lacking)
 
     @property
     def measurements(self) -> list[Measurement]:
-        """The most valuable first."""
-        predictions, gaps, found = self._problem.predictions, self.gaps[:_MOST_TESTS], []
-        for name, lacking in gaps:
-            assert isinstance(predictions, ModelPredictions)
-            n_classes = len(predictions.classes)
-            work = (
-                len(gaps)
-                * (predictions.fitted.model.members[0].design.size + 8) ** 2
-                * n_classes
-                * max(1, n_classes // 16)
-            )
-            rows = _some(missing_rows(predictions, name), int(np.clip(_MEASURING_WORK // work, 5, 500)))
-            part = self._subject.part(rows)
-            assert isinstance(part.predictions, ModelPredictions)
-            values = value_of_measuring(part, part.predictions, name)
-            found.append(Measurement(name, lacking, len(rows), float(values.mean()), float(values.max())))
-        return sorted(found, key=lambda measurement: -measurement.mean)
+        """Of the first `missing_features`, which must not be empty; the most valuable first."""
+        predictions = self._problem.predictions
+        assert isinstance(predictions, ModelPredictions)
+        features = self.missing_features[:_MOST_FEATURES_VALUED]
+        affordable = _MEASURING_WORK // (len(features) * _work_to_measure_a_row(predictions.fitted.model))
+        most_rows = int(np.clip(affordable, _LEAST_ROWS_EXAMINED, _MOST_ROWS_EXAMINED))
+        measurements = []
+        for feature in features:
+            rows = _sample(missing_rows(predictions, feature.name), most_rows)
+            measurements.append(self._measurement(feature, rows))
+        return sorted(measurements, key=lambda measurement: -measurement.mean_saving)
+
+    def _measurement(self, feature: MissingFeature, rows: Ints) -> Measurement:
+        problem = self._subject.subproblem(rows)
+        assert isinstance(problem.predictions, ModelPredictions)
+        savings = value_of_measuring(problem, problem.predictions, feature.name)
+        return Measurement(
+            feature=feature.name,
+            n_lacking=feature.n_lacking,
+            n_examined=len(rows),
+            mean_saving=float(savings.mean()),
+            largest_saving=float(savings.max()),
+        )
+
+
+def _work_to_measure_a_row(model: ClassModel) -> int:
+    """A rough count of operations, which goes by the widest design matrix in the model."""
+    width = max(member.design.size for member in model.members) + _OVERHEAD_IN_FEATURES
+    n_classes = len(model.classes)
+    return width**2 * n_classes * max(1, n_classes // _CLASSES_AT_LINEAR_COST)
+
+
+def _sample(rows: Ints, most: int) -> Ints:
+    """All `rows`, or `most` of them in order. The sample is the same each time."""
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

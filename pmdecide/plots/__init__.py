@@ -1,9 +1,14 @@
 """Plots, drawn with matplotlib. Each takes `ax=` and returns its axes."""
 
-from pmdecide.plots._line import densities, posteriors, risks
-from pmdecide.plots._plane import decision_regions, fisher_plane
-from pmdecide.plots._results import calibration, capacity_curve, policy_costs, sensitivity
-from pmdecide.plots._space import decision_surface
+from pmdecide.plots._classifiers import (
+    decision_regions,
+    decision_surface,
+    densities,
+    fisher_plane,
+    posteriors,
+    risks,
+)
+from pmdecide.plots._decisions import calibration, capacity_curve, policy_costs, sensitivity
 
 __all__ = [
     "calibration",

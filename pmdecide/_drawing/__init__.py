@@ -1,0 +1,1 @@
+"""Everything that matplotlib draws, for `pmdecide.plots` and for the report."""
