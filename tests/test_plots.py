@@ -101,6 +101,15 @@ def test_training_rows_can_be_left_out(fit):
     assert len(points(without)) == 3 and without.axis() == bare.axis()
 
 
+def test_one_members_ellipses_do_not_pass_for_the_averages(fit):
+    def last_entry(classifier):
+        ax = plots.decision_regions(classifier, uncertainty=False)
+        return " ".join(ax.get_legend().get_texts()[-1].get_text().split())
+
+    assert last_entry(fit) == f"1 and 2 sd under just one of {len(fit.members)} members"
+    assert last_entry(fit.members[0]) == "1 and 2 sd"
+
+
 def test_a_surface_lies_on_its_zero_set():
     grid = np.array(np.meshgrid(*[np.linspace(-2, 2, 25)] * 3, indexing="ij"))
     triangles, _ = zero_surface(2.1 - (grid**2).sum(axis=0), grid.reshape(3, -1))

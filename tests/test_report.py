@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import COSTS, fish, with_gaps
+from helpers import COSTS, averaged, fish, with_gaps
 
 import pmdecide as pmd
 from pmdecide._decisions.table import decision_table
@@ -126,6 +126,17 @@ def test_every_kind_of_decisions_has_a_report(fit, path, kind):
     make, expected = KINDS[kind]
     text = words(make(fit).report(path))
     assert expected in text and not re.search(r"\b(nan|inf)\b", text)
+
+
+def test_an_average_says_what_comes_from_one_member_and_what_from_all(fit, path):
+    shared = pmd.fit(fish(), "kind", pmd.Gaussian("shared"), draws=100, random_seed=1)
+    average = averaged(fit, [fit._fitted.model, shared._fitted.model], [0.6, 0.4])
+    report = average.decide(with_gaps(fish(), 0.1), COSTS).report(path)
+    assert "It averages 2 members" in words(report, "assumptions")
+    assert "rings come from just one of the 2 members" in words(report, "closer")
+    assert "more tests" in words(report, "closer")
+    assert "the average of all 2 members" in words(report, "appendix")
+    assert "member" not in words(fit.decide(fish(), COSTS).report(path))
 
 
 def test_a_loaded_fit_reports_as_before(fit, path):

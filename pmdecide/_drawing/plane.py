@@ -77,6 +77,9 @@ def _draw_ellipses(ax: Axes, scene: Scene) -> LegendEntry:
             ax.plot(*outlines[k], color=style(k).colour, linewidth=width, zorder=4)
 
     label = "1 and 2 sd"
+    n_members = len(scene.view.fitted.model.members)
+    if n_members > 1:  # an average has no ellipses of its own
+        label += f" under just\none of {n_members} members"
     return Line2D([], [], color=GREY, linewidth=1), label
 
 
