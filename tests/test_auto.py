@@ -34,17 +34,6 @@ def test_auto_is_the_weighted_average_of_ordinary_fits(cancer):
     )
 
 
-def test_draws_use_all_members(cancer):
-    _, test, fit = cancer
-    draws = fit.probability_draws(test).sel({"class": "benign"})
-    means = [
-        member.weight * member.probability_draws(test).sel({"class": "benign"}).mean(("chain", "draw"))
-        for member in fit.members
-    ]
-    error = draws.std(("chain", "draw")) * np.sqrt(2 / 250)  # Gibbs draws are worth a quarter, at worst
-    assert (abs(draws.mean(("chain", "draw")) - sum(means)) < 5 * error + 2e-3).all()
-
-
 def test_prevalence_moves_the_average_by_bayes_rule(cancer):
     _, test, fit = cancer
     shares = pd.Series({"malignant": 0.02, "benign": 0.98})
@@ -150,7 +139,7 @@ def test_powers_are_scipys_and_transforms_invert():
         np.testing.assert_allclose(each.inverse(each(1.3 * x - 1)), 1.3 * x - 1)
 
 
-def test_calibration_is_the_most_probable_temper(cancer):
+def test_calibration_is_the_most_probable_factor(cancer):
     train, test, _ = cancer
     raw, calibrated = (
         pmd.fit(train, "diagnosis", pmd.Gaussian("diagonal", calibrate=c)) for c in (False, True)

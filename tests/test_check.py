@@ -96,7 +96,7 @@ def test_small_class_is_named():
 
 def test_gibbs_sampler_that_mixes_slowly_is_found():
     train = fish(sizes=LARGE)
-    train.iloc[25:, 0] = np.nan
+    train.iloc[9:, 0] = np.nan
     assert "Gibbs" in failed(train, pmd.Gaussian("shared"), draws=60)["convergence"]
     assert "convergence" not in failed(with_gaps(fish(), 0.1), pmd.Gaussian("shared"))
 

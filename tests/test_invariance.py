@@ -28,9 +28,20 @@ def test_order_of_rows_columns_and_labels(model, seed, missing):
     )
     renamed = {"pike": "a", "bream": "z", "carp": "m"}
     shuffled = train.sample(frac=1, random_state=seed).iloc[:, ::-1].replace({"kind": renamed})
-    expected = pmd.fit(train, "kind", model).predict_proba(train).rename(columns=renamed)
+    fit = pmd.fit(train, "kind", model)
+    expected = fit.predict_proba(train).rename(columns=renamed)
     found = pmd.fit(shuffled, "kind", model).predict_proba(train)
-    np.testing.assert_allclose(found[expected.columns], expected, atol=tolerance(model))
+    # With other columns first, the Gibbs sampler's random numbers fall on other cells.
+    simulated = "gibbs" in fit._fitted.model.samplers
+    np.testing.assert_allclose(
+        found[expected.columns], expected, atol=0.03 if simulated else tolerance(model)
+    )
+
+
+def test_the_order_of_rows_is_nothing_to_the_gibbs_sampler():
+    train = with_gaps(fish(), 0.1)
+    one, two = (pmd.fit(data, "kind", pmd.Gaussian()).predict_proba(train) for data in (train, train[::-1]))
+    np.testing.assert_allclose(one, two, atol=1e-7)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
@@ -49,10 +60,9 @@ def test_offsets_and_units(model, seed, missing):
         pmd.fit(data, "kind", model, draws=100, random_seed=1).decide(data, COSTS) for data in (train, moved)
     )
     np.testing.assert_allclose(two.probabilities, one.probabilities, atol=tolerance(model))
-    if not isinstance(model, pmd.Auto):  # its draws are shared out by weights that rounding can tip
-        np.testing.assert_allclose(
-            two.table["risk_high"], one.table["risk_high"], atol=1e-3 + 9 * tolerance(model)
-        )
+    np.testing.assert_allclose(
+        two.table["risk_high"], one.table["risk_high"], atol=1e-3 + 9 * tolerance(model)
+    )
 
 
 @pytest.mark.parametrize("model", [pmd.Gaussian(), pmd.Auto()], ids=repr)

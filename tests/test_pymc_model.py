@@ -49,10 +49,8 @@ def rows_by_scipy(fit, train, tails=None):
 
 def prior_by_scipy(fit):
     member, draw = fit._fitted.model, first_draw(fit)
-    prior, point = (
-        member.spec.before_own_rows(member.statistics.data_scale, member.statistics.completed),
-        draw.to_dataset().squeeze(),
-    )
+    prior = member.spec.resolved_prior(member.statistics.data_scale)
+    point = draw.to_dataset().squeeze()
     total = stats.dirichlet([2.5] * 3).logpdf(point["prevalence"].values)
     total += sum(stats.dirichlet([1] * 3).logpdf(shares) for shares in point["p_lake"].values)
     for k, covariance in enumerate(covariances(draw)[0]):
@@ -86,7 +84,8 @@ def test_log_density_equals_scipy(structure, changes):
     model = remove_value_transforms(fit.model)
     point = {variable.name: first_draw(fit)[variable.name].values[0, 0] for variable in model.free_RVs}
     rows = weights * rows_by_scipy(fit, train, changes.get("nu"))
-    np.testing.assert_allclose(model.compile_logp(mode=REWRITTEN)(point), prior_by_scipy(fit) + rows.sum())
+    total = model.compile_logp(model.basic_RVs, mode=REWRITTEN)(point)
+    np.testing.assert_allclose(total, prior_by_scipy(fit) + rows.sum())
     pointwise = model.compile_logp(model.observed_RVs, sum=False, mode=REWRITTEN)(point)
     np.testing.assert_allclose(pointwise[0], rows)
     for name, values in fit.idata.posterior.items():
@@ -185,3 +184,30 @@ def test_table_of_text_alone_has_a_model():
     own = tree.posterior.to_dataset().sel({"class": kind, "lake_level": lake})
     found = tree.log_likelihood["labels"].sel(row=train.dropna().index[0])
     np.testing.assert_allclose(found, np.log(own["prevalence"] * own["p_lake"]))
+
+
+def test_pooling_is_a_power_of_the_other_classes_likelihood_and_no_part_of_the_prior():
+    train = fish()
+    fit = relearned(
+        pmd.fit(train, "kind", pmd.Gaussian(), draws=2, random_seed=0), prior=PooledPrior(0.3, 9.0)
+    )
+    model = remove_value_transforms(fit.model)
+    pooling = model.compile_logp([model["pooling"]], mode=REWRITTEN)
+    residuals = train.iloc[:, :3] - train.groupby("kind").transform("mean")
+    found, expected = [], []
+    for draw in (0, 1):
+        point = {
+            variable.name: fit.idata.posterior[variable.name].values[0, draw] for variable in model.free_RVs
+        }
+        found.append(pooling(point))
+        others = [residuals[train["kind"] != kind] for kind in fit.classes]
+        pairs = zip(point["covariance"], others, strict=True)
+        expected.append(
+            0.3 * sum(stats.multivariate_normal(cov=own).logpdf(rows).sum() for own, rows in pairs)
+        )
+    assert np.diff(found) == pytest.approx(np.diff(expected), abs=0.01)
+
+    covariance = pm.draw(fit.model["covariance"], 400, random_seed=0, mode=REWRITTEN)
+    correlation = covariance[..., 0, 2] / np.sqrt(covariance[..., 0, 0] * covariance[..., 2, 2])
+    assert abs(residuals.corr().iloc[0, 2]) > 0.25
+    assert abs(correlation.mean()) < 4 * stats.sem(correlation.ravel())

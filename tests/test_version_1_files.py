@@ -52,9 +52,15 @@ def assert_close(actual, expected):
         np.testing.assert_allclose(actual, expected, rtol=1e-8, atol=1e-12)
 
 
-def test_what_needs_no_draws_is_the_same(actual, expected):
-    for question in ("probabilities", "weights", "members", "update", "loo", "plug_in"):
+def test_what_needs_no_draws_is_the_same(name, actual, expected):
+    for question in ("probabilities", "weights", "members", "loo", "plug_in"):
         assert_close(actual[question], expected[question])
+    if name == "auto-rows":  # its update is a new fit, by this release's `Auto`
+        all_rows = pd.concat([QUESTIONS["rows"](name, part) for part in ("train", "more")])
+        refit = pmd.fit(all_rows[["x0", "x1", "x2", "kind"]], "kind")
+        assert_close(actual["update"], refit.predict_proba(QUESTIONS["rows"](name, "new")))
+    else:
+        assert_close(actual["update"], expected["update"])
     for column in ("risk", "margin"):
         assert_close(actual["decisions"][column], expected["decisions"][column])
     for column in ("action", "runner_up", "flag"):
@@ -63,12 +69,12 @@ def test_what_needs_no_draws_is_the_same(actual, expected):
     assert actual["repr"].splitlines()[0] == expected["repr"].splitlines()[0]
 
 
-def test_the_check_is_the_same(actual, expected):
-    """A fit that holds its rows is checked afresh, and what it says of Gibbs chains rests on their draws."""
+def test_the_check_is_the_same(name, actual, expected):
+    """A stored check keeps its words. One that is made afresh comes to the same verdicts."""
     tables = [pd.DataFrame(answer["check"]).set_index("topic") for answer in (actual, expected)]
     holds_rows = not isinstance(expected["loo"], dict)
-    if holds_rows and "Gibbs" in tables[1].loc["convergence", "seen"]:
-        tables = [table.drop("convergence") for table in tables]
+    if holds_rows or name in ("dask", "updated"):
+        tables = [table[["ok"]] for table in tables]
     pd.testing.assert_frame_equal(*tables)
 
 

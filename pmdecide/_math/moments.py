@@ -5,6 +5,7 @@ A component is one Gaussian. A class has one or more of them.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -152,7 +153,8 @@ def joint_moments(x: Floats, responsibilities: Responsibilities) -> Moments:
         responsibilities.n_components,
     )
     residuals, mass, mean = _centre(np.ascontiguousarray(x), rows, weights, starts)
-    scatter = np.array([part @ part.T for part in np.split(residuals, starts[1:-1], axis=1)])
+    parts = [residuals[:, start:stop] for start, stop in pairwise(starts.tolist())]
+    scatter = np.array([part @ part.T for part in parts])
     return Moments(mass, mass, mean, scatter)
 
 

@@ -132,7 +132,7 @@ def _listed_variables(fitted: FittedModel) -> list[str]:
     can_draw_parameters = fitted.sampling.size * fitted.draws.n_parameters <= _MOST_NUMBERS_DRAWN
     names = []
     for name, variable in fitted.draws.variables().items():
-        is_of_a_member = "::" in name
+        is_of_a_member = name.startswith("member") and "::" in name
         is_covariance = "feature_bis" in variable.coords
         is_too_costly = variable.needs_parameters and not can_draw_parameters
         if not (is_of_a_member or is_covariance or is_too_costly):

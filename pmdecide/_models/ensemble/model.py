@@ -118,7 +118,9 @@ class Ensemble(ClassModel):
     def priors(self) -> list[str]:
         if len(self.models) == 1:
             return self.models[0].priors
-        return ["each member's means and covariances have a weak conjugate prior; print a member to see it"]
+        return [
+            "each member's means and covariances ~ normal-inverse-Wishart, centred on independent features"
+        ]
 
     @property
     def samplers(self) -> tuple[Sampler, ...]:

@@ -23,6 +23,10 @@ from pmdecide._models.sampling import Sampling
 
 _CHAINS = 4
 _USUAL_DRAWS = 1000  # for each chain; a fit with more draws than this gets longer chains too
+# The independent completions to aim for, per unit of missing information. They keep the simulation's error
+# in a log density near 0.03, and the draws' effective sample size near a thousand.
+_COMPLETIONS_PER_INFORMATION = 1000
+_MOST_COMPLETIONS = 400  # with which the worst row of a very small table is within about 0.02 of NUTS
 _LEAST_SWEEPS = 25  # for each chain; fewer would misstate the doubt that the missing cells cause
 _LEAST_WARM_UP, _WARM_UP_SHARE = 5, 0.1  # the chains start at EM's answer, so they need little
 # Work is counted in multiplications. A call from Python costs as much as this many.
@@ -41,7 +45,7 @@ class _Budget:
 
 
 _ALONE = _Budget(work=4e9, most_work=np.inf, numbers=2**21, most_numbers=2**24)  # about a second, and 16 MB
-_AS_A_MEMBER = _Budget(work=4e8, most_work=1e9, numbers=2**16, most_numbers=2**18)  # up to eight share them
+_AS_A_MEMBER = _Budget(work=5e7, most_work=1e9, numbers=2**16, most_numbers=2**18)  # up to eight share them
 
 # The worst row's probability under EM's predictive is off by up to about 0.7 times
 # `_missing_information`. Below this, that is too little to be worth slower predictions.
@@ -78,7 +82,9 @@ class GibbsSampler:
         if _LEAST_SWEEPS * work > budget.most_work or _LEAST_SWEEPS * numbers > budget.most_numbers:
             return None
         lengthening = max(1.0, sampling.size / (_CHAINS * _USUAL_DRAWS))
-        sweeps = lengthening * min(budget.work / work, budget.numbers / numbers, _USUAL_DRAWS)
+        sweeps = lengthening * min(
+            budget.work / work, budget.numbers / numbers, _sweeps_needed(spec, statistics)
+        )
         sweeps = int(np.clip(sweeps, _LEAST_SWEEPS, budget.most_numbers / numbers))
         threaded = work > 10 * n_classes * _CALL_OVERHEAD  # or else threads would only wait for Python
         return cls(prior, statistics.completed, rows, spec.nu, sweeps, threaded, sampling.label("Sampling"))
@@ -96,6 +102,17 @@ class GibbsSampler:
 
         chains = in_parallel(run, range(_CHAINS)) if self.threaded else map(run, range(_CHAINS))
         return Imputations.of([posterior for chain in chains for posterior in chain])
+
+
+def _sweeps_needed(spec: MemberSpec, statistics: Statistics) -> float:
+    """For each chain. Its autocorrelation is about the greatest share of a feature's cells that is missing."""
+    posterior = statistics.posterior(spec)
+    assert isinstance(posterior, NormalWishart)
+    missing_share = float((statistics.missing_counts / (statistics.completed.count + 1)).max())
+    information = max(missing_share, _missing_information(statistics, posterior))
+    completions = min(_COMPLETIONS_PER_INFORMATION * information, _MOST_COMPLETIONS)
+    autocorrelation_time = (1 + missing_share) / (1 - missing_share)
+    return min(completions * autocorrelation_time / _CHAINS, _USUAL_DRAWS)
 
 
 def missing_cells_matter(
