@@ -6,7 +6,8 @@ from helpers import STRUCTURES, fish, with_gaps
 from scipy.special import logsumexp, softmax
 
 import pmdecide as pmd
-from pmdecide._math.drawn_predictive import PARTS, DrawnPredictive
+from pmdecide._math.drawn_predictive import DrawnPredictive
+from pmdecide._math.jackknife import PARTS
 from pmdecide._math.joint_draws import joint_density
 from pmdecide._math.noise import Noise
 from pmdecide._math.parameters import Parameters
@@ -42,7 +43,7 @@ def test_follows_the_draws_where_no_student_t_would():
 
 def test_far_rows_and_wild_units_stay_right():
     conjugate, x = conjugate_and_rows("full", 3, {"pike": 10, "carp": 60})
-    draws, units = conjugate.sample(4000, np.random.default_rng(0)), np.array([1e-9, 1, 1e9])
+    draws, units = conjugate.sample(4000, Noise(0)), np.array([1e-9, 1, 1e9])
     drawn = DrawnPredictive(Parameters(draws.mean * units, draws.factor * units[:, None]), "full")
     x = np.nan_to_num(x[:, :5]) * 1000
     np.testing.assert_allclose(
@@ -52,7 +53,7 @@ def test_far_rows_and_wild_units_stay_right():
 
 def test_one_nearly_singular_draw_changes_little():
     conjugate, x = conjugate_and_rows("full", 30, {"pike": 10, "carp": 60})
-    draws = conjugate.sample(1000, np.random.default_rng(0))
+    draws = conjugate.sample(1000, Noise(0))
     before = DrawnPredictive(draws, "full").log_density(x)
     draws.factor[500, :, -1, -1] *= 1e-4
     np.testing.assert_allclose(DrawnPredictive(draws, "full").log_density(x), before, atol=0.2)

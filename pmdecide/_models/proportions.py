@@ -10,7 +10,7 @@ from pmdecide._data.dataset import DataSummary
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
 from pmdecide._math.categorical import log_level_table
-from pmdecide._math.drawn_predictive import part_starts
+from pmdecide._math.jackknife import part_starts
 
 CLASS_COUNT = 1.0  # the uniform Dirichlet prior on the prevalence
 LEVEL_COUNT = 1.0  # the uniform Dirichlet prior on the levels of a categorical feature
