@@ -1,103 +1,159 @@
 """What a fit and a classifier with known parameters both do: predict and decide."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, cast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pmdecide._data.frames import is_dask
-from pmdecide._decisions.loss import Loss
+from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.prevalence import TargetPrevalence
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.uncertain import paired
 from pmdecide._decisions.usual_mix import usual_mix
+from pmdecide._math.arrays import Floats
 from pmdecide._math.risk import first_least
 from pmdecide._models.description import sections
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.decisions import Decisions, noticed
 from pmdecide._public.display import Displayed, Sections
-from pmdecide._public.lazy import LazyDecisions, by_partition, settled
+from pmdecide._public.lazy import LazyDecisions, by_partition, for_all_partitions
 from pmdecide._public.theory import Theory
-from pmdecide._types import StatedPrevalence
+from pmdecide._types import ByLabel, Label, StatedPrevalence, Table
 
-type Prevalence = Mapping[Any, float] | pd.Series
+if TYPE_CHECKING:
+    import dask.dataframe as dd
 
 
 class Classifier(Theory, Displayed):
     """Class-conditional densities and a prevalence, ready to predict and decide.
 
     New rows are matched by column name. Missing cells are integrated out. Given a Dask DataFrame,
-    `predict_proba`, `predict` and `decide` return lazy Dask results.
+    `predict_proba`, `predict` and `decide` return lazy Dask results. `Fit` and `Known` are classifiers.
+
+    Examples:
+        >>> model = pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
+        >>> model.predict_proba(pd.DataFrame({"x": [0.0, np.nan]}, index=["Ann", "Bo"])).round(2)
+             well   ill
+        Ann  0.88  0.12
+        Bo   0.50  0.50
     """
 
     def __init__(self, fitted: FittedModel) -> None:
         self._fitted = fitted
 
     @property
-    def classes(self) -> list[Any]:
-        """The labels: sorted, or in the order that a categorical target declares."""
+    def classes(self) -> list[Label]:
+        """The labels: sorted, or in the order that a categorical target or `known` was given.
+
+        Examples:
+            >>> pmd.known({"well": 0, "ill": 2}, covariances=1).classes
+            ['well', 'ill']
+        """
         return self._fitted.classes.tolist()
 
     @property
-    def features(self) -> list[Any]:
-        """The columns that new data needs."""
+    def features(self) -> list[Label]:
+        """The columns that new data needs.
+
+        Examples:
+            >>> pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1).features
+            ['x']
+        """
         return list(self._fitted.schema.features)
 
     @property
     def prevalence(self) -> pd.Series:
-        """P(class), as used unless another is stated."""
-        return pd.Series(
-            self._fitted.model.prevalence.mean, self._fitted.classes, name="prevalence", copy=True
-        )
+        """P(class), as used unless another is stated.
 
-    def _lazily(self, method: Callable[..., Any], new: Any, prevalence: StatedPrevalence | None) -> Any:
-        prevalence = settled(prevalence)
-        return by_partition(
-            self._fitted, new, lambda fitted, rows: method(Classifier(fitted), rows, prevalence)
-        )
+        Examples:
+            >>> pmd.known({"well": 0, "ill": 2}, covariances=1).prevalence.to_dict()
+            {'well': 0.5, 'ill': 0.5}
+        """
+        shares = self._fitted.model.prevalence.mean
+        return pd.Series(shares, self._fitted.classes, name="prevalence", copy=True)
 
-    def _display(self) -> tuple[str, Sections]:
-        return "Classifier", sections(self._fitted)
+    def predict_proba(self, new: Table, prevalence: StatedPrevalence | None = None) -> pd.DataFrame:
+        """P(class | row), from the posterior predictive.
 
-    def predict_proba(self, new: Any, prevalence: StatedPrevalence | None = None) -> pd.DataFrame:
-        """P(class | row), a column per class. `prevalence` replaces the trained one, with no refit."""
+        Args:
+            new: The rows.
+            prevalence: P(class) where `new` comes from, as in `decide`. It replaces the trained one,
+                with no refit.
+
+        Returns:
+            A column per class, with the rows' index.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> model.predict_proba([[1.0], [2.0]], prevalence={"well": 0.9, "ill": 0.1}).round(2)
+               well   ill
+            0  0.90  0.10
+            1  0.55  0.45
+        """
         if is_dask(new):
             return self._lazily(Classifier.predict_proba, new, prevalence)
-        predictions = ModelPredictions.read(self._fitted, new)
-        probabilities = predictions.probabilities(TargetPrevalence.read(predictions, prevalence).shares)
-        return pd.DataFrame(probabilities.T, predictions.index, predictions.classes, copy=False)
+        index, probabilities = self._probabilities(new, prevalence)
+        return pd.DataFrame(probabilities.T, index, self._fitted.classes, copy=False)
 
-    def predict(self, new: Any, prevalence: StatedPrevalence | None = None) -> pd.Series:
-        """The most probable class of each row; in a tie, the first of `classes`."""
+    def predict(self, new: Table, prevalence: StatedPrevalence | None = None) -> pd.Series:
+        """The most probable class of each row; in a tie, the first of `classes`.
+
+        Args:
+            new: The rows.
+            prevalence: P(class) where `new` comes from, as in `decide`.
+
+        Returns:
+            The classes, with the rows' index.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> model.predict([[0.5], [1.5]]).tolist()
+            ['well', 'ill']
+        """
         if is_dask(new):
             return self._lazily(Classifier.predict, new, prevalence)
-        predictions = ModelPredictions.read(self._fitted, new)
-        probabilities = predictions.probabilities(TargetPrevalence.read(predictions, prevalence).shares)
-        best = first_least(np.negative(probabilities, out=probabilities))
-        return pd.Series(predictions.classes.take(best), predictions.index, name="class")
+        index, probabilities = self._probabilities(new, prevalence)
+        most_probable = first_least(np.negative(probabilities, out=probabilities))
+        return pd.Series(self._fitted.classes.take(most_probable), index, name="class")
 
-    def probability_draws(self, new: Any, prevalence: StatedPrevalence | None = None) -> xr.DataArray:
-        """P(class | row, parameters) for each draw, with dimensions chain, draw, row and class.
+    def probability_draws(self, new: Table, prevalence: StatedPrevalence | None = None) -> xr.DataArray:
+        """P(class | row, parameters) for each draw.
 
         They show the uncertainty of a probability. To act on one, use `predict_proba`: the
         posterior predictive weighs each draw by how well it explains the row, so it is not their mean.
+
+        Args:
+            new: The rows.
+            prevalence: P(class) where `new` comes from, as in `decide`.
+
+        Returns:
+            An array with the dimensions chain, draw, row and class.
+
+        Examples:
+            >>> table = pd.DataFrame({"x": [0, 1, 2, 3, 2, 3, 4, 5.5], "y": list("aaaabbbb")})
+            >>> fit = pmd.fit(table, "y", pmd.Gaussian(), chains=2, draws=100, random_seed=0)
+            >>> dict(fit.probability_draws(table.head(3)).sizes)
+            {'chain': 2, 'draw': 100, 'row': 3, 'class': 2}
         """
         predictions = ModelPredictions.read(self._fitted, new)
-        assumed, size = TargetPrevalence.read(predictions, prevalence), self._fitted.sampling.size
-        shares = assumed.shares if assumed.draws is None or size == 1 else paired(assumed.draws, size)
-        return predictions.labelled_draws(shares)
+        target = TargetPrevalence.read(predictions, prevalence)
+        n_draws = self._fitted.sampling.size
+        if target.draws is None or n_draws == 1:
+            return predictions.labelled_draws(target.shares)
+        return predictions.labelled_draws(paired(target.draws, n_draws))
 
     def decide(
         self,
-        new: Any,
-        loss: Loss | Mapping[Any, Any] | pd.DataFrame | None = None,
+        new: Table,
+        loss: LossLike | None = None,
         *,
         prevalence: StatedPrevalence | None = None,
-        prevalence_counts: Mapping[Any, float] | pd.Series | None = None,
-        capacity: Mapping[Any, int] | None = None,
+        prevalence_counts: ByLabel[float] | None = None,
+        capacity: ByLabel[int] | None = None,
     ) -> Decisions:
         """The action of least expected cost for each row.
 
@@ -109,15 +165,44 @@ class Classifier(Theory, Displayed):
                 `"estimate"`, to infer them from `new`.
             prevalence_counts: In place of `prevalence`, how many of each class a sample of it held.
             capacity: The most rows that an action may take, as in `{"refer": 20}`.
+
+        Returns:
+            The actions, their risks and how settled they are; for a Dask DataFrame, `LazyDecisions`.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> rows = [[-1.0], [0.5], [2.0]]
+            >>> model.decide(rows, loss).actions.tolist()
+            ['wait', 'treat', 'treat']
+            >>> model.decide(rows, loss, capacity={"treat": 1}).actions.tolist()
+            ['wait', 'wait', 'treat']
         """
         if is_dask(new):
-            return cast(
-                Decisions, LazyDecisions(self._fitted, new, loss, prevalence, prevalence_counts, capacity)
-            )
+            lazy = LazyDecisions(self._fitted, new, loss, prevalence, prevalence_counts, capacity)
+            return cast(Decisions, lazy)  # a union would make every caller with rows in memory narrow it
         predictions = ModelPredictions.read(self._fitted, new).kept()
-        problem = Problem.solve(
-            predictions, loss, prevalence, prevalence_counts, capacity, predictions.rows.frame
-        )
+        frame = predictions.rows.frame
+        problem = Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity, frame)
         if self._fitted.summary is None:  # the prevalence was given along with the parameters
             return Decisions(problem)
         return noticed(problem, lambda: usual_mix(predictions))
+
+    def _probabilities(self, new: Table, prevalence: StatedPrevalence | None) -> tuple[pd.Index, Floats]:
+        """The rows' index, and P(class | row) as a new array `(K, n)`."""
+        predictions = ModelPredictions.read(self._fitted, new)
+        target = TargetPrevalence.read(predictions, prevalence)
+        return predictions.index, predictions.probabilities(target.shares)
+
+    def _lazily(
+        self,
+        method: Callable[["Classifier", Table, StatedPrevalence | None], pd.DataFrame | pd.Series],
+        new: "dd.DataFrame",
+        prevalence: StatedPrevalence | None,
+    ) -> "dd.DataFrame | dd.Series":
+        """`method`, applied to each partition of `new`."""
+        stated = for_all_partitions(prevalence)
+        return by_partition(self._fitted, new, lambda fitted, rows: method(Classifier(fitted), rows, stated))
+
+    def _display(self) -> tuple[str, Sections]:
+        return "Classifier", sections(self._fitted)

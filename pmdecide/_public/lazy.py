@@ -1,85 +1,172 @@
 """Predictions and decisions for a Dask DataFrame: the in-memory ones, partition by partition."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from operator import attrgetter
-from typing import Any, NoReturn
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NoReturn
 
 import pandas as pd
 
 from pmdecide._data.frames import is_dask
+from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.decisions import Decisions
+from pmdecide._types import ByLabel, StatedPrevalence
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+
+type Answer = Callable[[FittedModel, pd.DataFrame], pd.DataFrame | pd.Series]
+"""From a fit and rows in memory to a result with the rows' index."""
 
 _ALL_ROWS_AT_ONCE = "needs all rows at once, so it cannot run on a Dask DataFrame. Call `.compute()` first."
 
 
-def by_partition(fitted: FittedModel, new: Any, answer: Callable[[FittedModel, pd.DataFrame], Any]) -> Any:
+def by_partition(fitted: FittedModel, new: "dd.DataFrame", answer: Answer) -> "dd.DataFrame | dd.Series":
     """A Dask collection of `answer` for each partition. Workers get the fit once, without its rows."""
     import dask
 
     quiet = replace(fitted.without_rows(), sampling=replace(fitted.sampling, progressbar=False))
     meta = answer(quiet, new._meta)  # bad arguments and absent columns fail here, and not on a worker
-    return new.map_partitions(
-        _apply, dask.delayed(quiet, traverse=False), answer, meta=meta, enforce_metadata=False
-    )
+    shipped = dask.delayed(quiet, traverse=False)
+    return new.map_partitions(_answer_partition, shipped, answer, meta=meta, enforce_metadata=False)
 
 
-def _apply(
-    partition: pd.DataFrame, fitted: FittedModel, answer: Callable[[FittedModel, pd.DataFrame], Any]
-) -> Any:
+def _answer_partition(
+    partition: pd.DataFrame, fitted: FittedModel, answer: Answer
+) -> pd.DataFrame | pd.Series:
     return answer(fitted, partition)
 
 
-def settled(prevalence: Any) -> Any:
+def for_all_partitions(prevalence: "StatedPrevalence | dd.Series | None") -> StatedPrevalence | None:
     """Shares or counts as every partition can use them: a Dask Series of them is computed once."""
     if isinstance(prevalence, str):
         raise ValueError(f"`prevalence={prevalence!r}` {_ALL_ROWS_AT_ONCE}")
-    return prevalence.compute() if is_dask(prevalence) else prevalence
+    if is_dask(prevalence):
+        lazy: dd.Series = prevalence
+        return lazy.compute()
+    return prevalence
+
+
+@dataclass(frozen=True, eq=False)
+class _DecisionRule:
+    """The arguments of `decide` that hold for every partition."""
+
+    loss: LossLike | None
+    prevalence: StatedPrevalence | None
+    prevalence_counts: ByLabel[float] | None
+
+    def decide(self, fitted: FittedModel, rows: pd.DataFrame) -> Decisions:
+        predictions = ModelPredictions.read(fitted, rows)
+        problem = Problem.solve(
+            predictions, self.loss, self.prevalence, self.prevalence_counts, frame=predictions.rows.frame
+        )
+        return Decisions(problem)
 
 
 class LazyDecisions:
-    """Decisions on a Dask DataFrame. Each attribute is the Dask counterpart of that of `Decisions`."""
+    """Decisions on a Dask DataFrame. Each attribute is the Dask counterpart of that of `Decisions`.
+
+    Examples:
+        >>> import dask.dataframe as dd
+        >>> rows = dd.from_dict({"x": [0.0, 3.0]}, npartitions=2)
+        >>> pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1).decide(rows)
+        Lazy decisions on 2 partitions: .actions, .probabilities, .risks, .table
+    """
 
     def __init__(
-        self, fitted: FittedModel, new: Any, loss: Any, prevalence: Any, counts: Any, capacity: Any
+        self,
+        fitted: FittedModel,
+        new: "dd.DataFrame",
+        loss: LossLike | None,
+        prevalence: StatedPrevalence | None,
+        prevalence_counts: ByLabel[float] | None,
+        capacity: ByLabel[int] | None,
     ) -> None:
         if capacity is not None:
             raise ValueError(f"`capacity` {_ALL_ROWS_AT_ONCE}")
-        self._fitted, self._new, self._options = fitted, new, (loss, settled(prevalence), settled(counts))
-        _decide(fitted, new._meta, *self._options)
+        self._fitted = fitted
+        self._new = new
+        self._rule = _DecisionRule(
+            loss, for_all_partitions(prevalence), for_all_partitions(prevalence_counts)
+        )
+        self._rule.decide(fitted, new._meta)  # bad arguments fail now, and not when a result is asked for
 
-    def _lazy(self, attribute: str) -> Any:
-        options, pick = self._options, attrgetter(attribute)
+    def _lazy(self, attribute: str) -> "dd.DataFrame | dd.Series":
+        rule = self._rule  # the workers must not be sent `self`, which holds the whole table
         return by_partition(
-            self._fitted, self._new, lambda fitted, rows: pick(_decide(fitted, rows, *options))
+            self._fitted, self._new, lambda fitted, rows: getattr(rule.decide(fitted, rows), attribute)
         )
 
     @property
-    def actions(self) -> Any:
-        """A Dask Series."""
+    def actions(self) -> "dd.Series":
+        """The action for each row.
+
+        Examples:
+            >>> import dask.dataframe as dd
+            >>> rows = dd.from_dict({"x": [0.0, 3.0]}, npartitions=2)
+            >>> model = pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
+            >>> model.decide(rows).actions.compute().tolist()
+            ['well', 'ill']
+        """
         return self._lazy("actions")
 
     @property
-    def probabilities(self) -> Any:
-        """A Dask DataFrame, a column per class."""
+    def probabilities(self) -> "dd.DataFrame":
+        """P(class | row), a column per class.
+
+        Examples:
+            >>> import dask.dataframe as dd
+            >>> rows = dd.from_dict({"x": [0.0, 3.0]}, npartitions=2)
+            >>> model = pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
+            >>> model.decide(rows).probabilities["ill"].compute().round(2).tolist()
+            [0.12, 0.98]
+        """
         return self._lazy("probabilities")
 
     @property
-    def risks(self) -> Any:
-        """A Dask DataFrame, a column per action."""
+    def risks(self) -> "dd.DataFrame":
+        """The expected cost of each action, a column per action.
+
+        Examples:
+            >>> import dask.dataframe as dd
+            >>> rows = dd.from_dict({"x": [0.0, 3.0]}, npartitions=2)
+            >>> model = pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
+            >>> model.decide(rows).risks["ill"].compute().round(2).tolist()
+            [0.88, 0.02]
+        """
         return self._lazy("risks")
 
     @property
-    def table(self) -> Any:
-        """A Dask DataFrame."""
+    def table(self) -> "dd.DataFrame":
+        """What to do, at what risk, and how settled that is, with the columns of `Decisions.table`.
+
+        Examples:
+            >>> import dask.dataframe as dd
+            >>> rows = dd.from_dict({"x": [0.0, 3.0]}, npartitions=2)
+            >>> model = pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
+            >>> model.decide(rows).table[["action", "risk"]].compute().round(2)
+              action  risk
+            0   well  0.12
+            1    ill  0.02
+        """
         return self._lazy("table")
 
     def compute(self) -> Decisions:
-        """Bring the rows into memory, for everything that needs them together."""
-        return _decide(self._fitted, self._new.compute(), *self._options)
+        """Bring the rows into memory, for everything that needs them together.
+
+        Returns:
+            The decisions on all the rows.
+
+        Examples:
+            >>> import dask.dataframe as dd
+            >>> rows = dd.from_dict({"x": [0.0, 3.0]}, npartitions=2)
+            >>> model = pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
+            >>> len(model.decide(rows).compute())
+            2
+        """
+        return self._rule.decide(self._fitted, self._new.compute())
 
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and hasattr(Decisions, name):
@@ -88,8 +175,3 @@ class LazyDecisions:
 
     def __repr__(self) -> str:
         return f"Lazy decisions on {self._new.npartitions:,} partitions: .actions, .probabilities, .risks, .table"
-
-
-def _decide(fitted: FittedModel, rows: pd.DataFrame, loss: Any, prevalence: Any, counts: Any) -> Decisions:
-    predictions = ModelPredictions.read(fitted, rows)
-    return Decisions(Problem.solve(predictions, loss, prevalence, counts, None, predictions.rows.frame))
