@@ -11,7 +11,7 @@ from pmdecide._math.arrays import Floats, Ints
 from pmdecide._messages import listed, quoted
 from pmdecide._types import Label
 
-_LEAST_EIGENVALUE = 1e-14  # of a correlation matrix; below it, rounding decides the sign
+LEAST_EIGENVALUE = 1e-14  # of a correlation matrix; below it, rounding decides the sign
 
 
 def _in_feature_order(labels: Sequence[Label], features: Sequence[Label], name: str) -> Ints:
@@ -67,7 +67,7 @@ def _is_positive_definite(matrix: Floats) -> bool:
     correlation = matrix / np.sqrt(np.outer(variances, variances))
     if not np.allclose(correlation, correlation.T):
         return False
-    return bool(np.linalg.eigvalsh(correlation).min(initial=1) > _LEAST_EIGENVALUE)
+    return bool(np.linalg.eigvalsh(correlation).min(initial=1) > LEAST_EIGENVALUE)
 
 
 def read_positive(name: str, value: object, classes: pd.Index) -> Floats:

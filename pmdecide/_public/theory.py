@@ -1,23 +1,24 @@
 """The classical theory's quantities, as methods of every classifier."""
 
-from collections.abc import Hashable
-from typing import Any
-
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from pmdecide._decisions.loss import as_loss
+from pmdecide._decisions.loss import LossLike
 from pmdecide._math.directions import fisher_directions
 from pmdecide._messages import quoted
 from pmdecide._models.fitted import FittedModel
 from pmdecide._public.boundary import Boundary, Polynomial
 from pmdecide._public.normal import Normal
 from pmdecide._theory import polynomials, risk
-from pmdecide._theory.labelled import Estimate, labelled, shape_of
-from pmdecide._theory.pointwise import Pointwise
-from pmdecide._theory.polynomials import Given, PairBoundary
-from pmdecide._theory.scope import class_position, gaussian, normal_draws, require, stated_shares
+from pmdecide._theory.arguments import actions_and_costs, class_position, stated_shares
+from pmdecide._theory.labelled import Estimate, Matrix, labelled_matrix
+from pmdecide._theory.pointwise import KEEP_A_LIKELIHOOD, Pointwise
+from pmdecide._theory.polynomials import GivenLevels, PairBoundary
+from pmdecide._theory.scope import require_closed_form, sole_member
+from pmdecide._theory.thinned import normal_draws
 from pmdecide._theory.views import region_table
+from pmdecide._types import ByLabel, Label, Table
 
 
 class Theory:
@@ -25,57 +26,164 @@ class Theory:
 
     Quantities of rows come from a fit's posterior predictive, or with `draws=True` as a DataArray
     of draws. `prevalence` replaces the classifier's own. A model that lacks a closed form says so.
+    The terms are those of Duda, Hart and Stork (2001, chapter 2).
+
+    Examples:
+        >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+        >>> model.boundary("well", "ill").roots
+        array([1.])
+        >>> round(model.bayes_error(), 4)
+        0.1587
     """
 
     _fitted: FittedModel
 
-    def _pointwise(self, prevalence: Any, draws: bool) -> Pointwise:
+    def _pointwise(self, prevalence: ByLabel[float] | None, draws: bool) -> Pointwise:
         return Pointwise(self._fitted, stated_shares(self._fitted, prevalence), draws)
 
-    def _densities(self, what: str, prevalence: Any, draws: bool) -> Pointwise:
-        require(self._fitted, what, ("transform", "tails", "temper"), "`.predict_proba(rows)`")
-        return self._pointwise(prevalence, draws)
+    def _require_likelihood(self, what: str) -> None:
+        require_closed_form(self._fitted, what, KEEP_A_LIKELIHOOD, "`.predict_proba(rows)`")
 
-    def likelihood(self, new: Any, *, log: bool = False, draws: bool = False) -> Any:
-        """p(x | class) in the data's units, or its logarithm; a column per class."""
-        at = self._densities("the likelihood", None, draws)
-        logs = at.table(new, at.log_likelihood, "class", self._fitted.classes)
+    def likelihood(
+        self, new: Table, *, log: bool = False, draws: bool = False
+    ) -> pd.DataFrame | xr.DataArray:
+        """p(x | class), in the data's units.
+
+        Args:
+            new: The rows. Missing cells are integrated out.
+            log: Whether to give the logarithm.
+            draws: Whether to give its value in each draw, in place of the posterior predictive's.
+
+        Returns:
+            A column per class; with `draws`, an array by chain, draw, row and class.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> model.likelihood([[0.0], [1.0]]).round(3)
+                well    ill
+            0  0.399  0.054
+            1  0.242  0.242
+        """
+        self._require_likelihood("the likelihood")
+        pointwise = self._pointwise(None, draws)
+        logs = pointwise.frame(new, pointwise.log_likelihood, "class", self._fitted.classes)
         return logs if log else np.exp(logs)
 
-    def evidence(self, new: Any, *, prevalence: Any = None, log: bool = False, draws: bool = False) -> Any:
-        """p(x) = Σ P(class) p(x | class), or its logarithm."""
-        at = self._densities("the evidence", prevalence, draws)
-        logs = at.table(new, at.log_evidence, "evidence", None)
+    def evidence(
+        self, new: Table, *, prevalence: ByLabel[float] | None = None, log: bool = False, draws: bool = False
+    ) -> pd.Series | xr.DataArray:
+        """p(x) = Σ P(class) p(x | class).
+
+        Args:
+            new: The rows. Missing cells are integrated out.
+            prevalence: P(class), in place of the classifier's own.
+            log: Whether to give the logarithm.
+            draws: Whether to give its value in each draw, in place of the posterior predictive's.
+
+        Returns:
+            A value per row; with `draws`, an array by chain, draw and row.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> model.evidence([[0.0], [1.0]]).round(3).tolist()
+            [0.226, 0.242]
+        """
+        self._require_likelihood("the evidence")
+        pointwise = self._pointwise(prevalence, draws)
+        logs = pointwise.series(new, pointwise.log_evidence, "evidence")
         return logs if log else np.exp(logs)
 
-    def error_probability(self, new: Any, *, prevalence: Any = None, draws: bool = False) -> Any:
-        """P(error | x) = 1 − max P(class | x)."""
-        at = self._pointwise(prevalence, draws)
-        return at.table(new, at.error_probability, "error_probability", None)
+    def error_probability(
+        self, new: Table, *, prevalence: ByLabel[float] | None = None, draws: bool = False
+    ) -> pd.Series | xr.DataArray:
+        """P(error | x) = 1 − max P(class | x).
+
+        Args:
+            new: The rows. Missing cells are integrated out.
+            prevalence: P(class), in place of the classifier's own.
+            draws: Whether to give its value in each draw, in place of the posterior predictive's.
+
+        Returns:
+            A value per row; with `draws`, an array by chain, draw and row.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> model.error_probability([[0.0], [1.0]]).round(3).tolist()
+            [0.119, 0.5]
+        """
+        pointwise = self._pointwise(prevalence, draws)
+        return pointwise.series(new, pointwise.error_probability, "error_probability")
 
     def discriminants(
-        self, new: Any, loss: Any = None, *, prevalence: Any = None, draws: bool = False
-    ) -> Any:
-        """ln p(x | class) + ln P(class), a column per class; under a loss, −R(action | x) per action.
+        self,
+        new: Table,
+        loss: LossLike | None = None,
+        *,
+        prevalence: ByLabel[float] | None = None,
+        draws: bool = False,
+    ) -> pd.DataFrame | xr.DataArray:
+        """ln p(x | class) + ln P(class) for each class; under a loss, −R(action | x) for each action.
 
-        The largest is what `decide` chooses. A calibrated model tempers the first term. An average of
-        members, or a model with 0/1 indicators, has no likelihood and gives ln P(class | x).
+        The largest is what `decide` chooses. A calibrated model multiplies the first term by its inverse
+        temperature. An average of members, or a model with 0/1 indicators, has no likelihood and gives
+        ln P(class | x).
+
+        Args:
+            new: The rows. Missing cells are integrated out.
+            loss: The costs, if the discriminants are to be those of actions.
+            prevalence: P(class), in place of the classifier's own.
+            draws: Whether to give their values in each draw, in place of the posterior predictive's.
+
+        Returns:
+            A column per class or action; with `draws`, an array by chain, draw, row, and class or action.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> model.discriminants([[0.0]]).round(2)
+               well   ill
+            0 -1.61 -3.61
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> model.discriminants([[0.0]], loss).round(2)
+               wait  treat
+            0 -1.07  -0.88
         """
-        at, classes = self._pointwise(prevalence, draws), self._fitted.classes
+        pointwise = self._pointwise(prevalence, draws)
         if loss is None:
-            return at.table(new, at.discriminants, "class", classes)
-        actions, costs = as_loss(loss, classes)._for(classes)
-        return at.table(
-            new, lambda block: -np.tensordot(costs, at.probabilities(block), 1), "action", actions
+            return pointwise.frame(new, pointwise.discriminants, "class", self._fitted.classes)
+        actions, costs = actions_and_costs(self._fitted, loss)
+        return pointwise.frame(
+            new, lambda block: -pointwise.conditional_risks(block, costs), "action", actions
         )
 
-    def discriminant(self, label: Hashable, *, prevalence: Any = None, given: Given = None) -> Polynomial:
-        """One class's discriminant as coefficients, xᵀWx + wᵀx + w₀. `given` is as in `boundary`."""
+    def discriminant(
+        self, label: Label, *, prevalence: ByLabel[float] | None = None, given: GivenLevels | None = None
+    ) -> Polynomial:
+        """One class's discriminant as coefficients, xᵀWx + wᵀx + w₀.
+
+        Args:
+            label: The class.
+            prevalence: P(class), in place of the classifier's own.
+            given: The level of each categorical feature, or None for one that is not observed.
+
+        Returns:
+            The polynomial, which can be called on rows.
+
+        Examples:
+            >>> g = pmd.known({"well": 0, "ill": 2}, covariances=1).discriminant("ill")
+            >>> g.quadratic, g.linear, round(g.constant, 2)
+            (array([[-0.5]]), array([2.]), -3.61)
+        """
         quadric = polynomials.discriminant(self._fitted, label, prevalence, given)
         return Polynomial(self._fitted, quadric, f"Discriminant of {quoted(label)}")
 
     def boundary(
-        self, a: Hashable, b: Hashable, loss: Any = None, *, prevalence: Any = None, given: Given = None
+        self,
+        a: Label,
+        b: Label,
+        loss: LossLike | None = None,
+        *,
+        prevalence: ByLabel[float] | None = None,
+        given: GivenLevels | None = None,
     ) -> Boundary:
         """The surface on which `a` and `b` are equally good, whatever any third choice offers there.
 
@@ -84,55 +192,159 @@ class Theory:
             b: The other. Under a loss whose actions are not the classes, a class stands for the action
                 that is best when that class is certain.
             loss: The costs. None means minimum error.
-            prevalence: Replaces the classifier's own.
+            prevalence: P(class), in place of the classifier's own.
             given: The level of each categorical feature, or None for one that is not observed.
+
+        Returns:
+            The polynomial that is zero on the surface, and the surface's shape.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> model.boundary("treat", "wait", loss).roots.round(3)
+            array([-0.099])
         """
         return Boundary(PairBoundary.of(self._fitted, a, b, loss, prevalence, given), a, b)
 
     def regions(
-        self, loss: Any = None, *, feature: Hashable | None = None, prevalence: Any = None
+        self,
+        loss: LossLike | None = None,
+        *,
+        feature: Label | None = None,
+        prevalence: ByLabel[float] | None = None,
     ) -> pd.DataFrame:
-        """The decision regions along one feature, as intervals: `low`, `high` and `action`.
+        """The decision regions along one feature, with every other feature integrated out.
 
-        They are those of `decide`, for any model, with every other feature integrated out.
+        They are those of `decide`, for any model.
+
+        Args:
+            loss: The costs. None means minimum error.
+            feature: The numeric feature. It may be left out if there is only one.
+            prevalence: P(class), in place of the classifier's own.
+
+        Returns:
+            A row per interval, from left to right: `low`, `high` and `action`.
+
+        Examples:
+            >>> nested = pmd.known({"narrow": 0, "wide": 0}, {"narrow": 1, "wide": 9})
+            >>> nested.regions().round(2)
+                low  high  action
+            0  -inf -1.57    wide
+            1 -1.57  1.57  narrow
+            2  1.57   inf    wide
         """
         return region_table(self._fitted, feature, loss, prevalence)
 
-    def bayes_error(self, *, prevalence: Any = None) -> Estimate:
-        """The least error rate that any rule can have, if the model is true."""
+    def bayes_error(self, *, prevalence: ByLabel[float] | None = None) -> Estimate:
+        """The least error rate that any rule can have, if the model is true.
+
+        Args:
+            prevalence: P(class), in place of the classifier's own.
+
+        Returns:
+            A float that also has its draws, its interval and its numerical error.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> round(model.bayes_error(prevalence={"well": 0.9, "ill": 0.1}), 4)
+            0.0701
+        """
         return risk.bayes_risk(self._fitted, None, prevalence)
 
-    def bayes_risk(self, loss: Any = None, *, prevalence: Any = None) -> Estimate:
-        """The least mean cost that any rule can have, if the model is true."""
+    def bayes_risk(
+        self, loss: LossLike | None = None, *, prevalence: ByLabel[float] | None = None
+    ) -> Estimate:
+        """The least mean cost that any rule can have, if the model is true.
+
+        Args:
+            loss: The costs. None means minimum error.
+            prevalence: P(class), in place of the classifier's own.
+
+        Returns:
+            A float that also has its draws, its interval and its numerical error.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> round(model.bayes_risk(loss), 3)
+            0.35
+        """
         return risk.bayes_risk(self._fitted, loss, prevalence)
 
-    def bhattacharyya_bound(self, *, prevalence: Any = None) -> Estimate:
-        """An upper bound on the Bayes error; for more than two classes, the sum over pairs."""
+    def bhattacharyya_bound(self, *, prevalence: ByLabel[float] | None = None) -> Estimate:
+        """An upper bound on the Bayes error: ∫ √(P(a) p(x | a) P(b) p(x | b)) dx, summed over pairs of classes.
+
+        Args:
+            prevalence: P(class), in place of the classifier's own.
+
+        Returns:
+            A float that also has its draws and its interval. With more than two classes it may exceed 1.
+
+        Examples:
+            >>> pmd.known({"well": 0, "ill": 2}, {"well": 1, "ill": 4}).bhattacharyya_bound()
+            0.366148 (Bhattacharyya bound)
+        """
         return risk.error_bound(self._fitted, prevalence, optimise=False)
 
-    def chernoff_bound(self, *, prevalence: Any = None) -> Estimate:
-        """The Bhattacharyya bound with its exponent of ½ replaced by the best one."""
+    def chernoff_bound(self, *, prevalence: ByLabel[float] | None = None) -> Estimate:
+        """The Bhattacharyya bound with its exponent of ½ replaced by the best one.
+
+        Args:
+            prevalence: P(class), in place of the classifier's own.
+
+        Returns:
+            A float that also has its draws and its interval. With more than two classes it may exceed 1.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, {"well": 1, "ill": 4})
+            >>> model.bayes_error() < model.chernoff_bound() < model.bhattacharyya_bound()
+            True
+        """
         return risk.error_bound(self._fitted, prevalence, optimise=True)
 
-    def density(self, label: Hashable) -> Normal:
-        """One class's normal density over the numeric features that the model uses."""
+    def density(self, label: Label) -> Normal:
+        """One class's normal density over the numeric features that the model uses.
+
+        Args:
+            label: The class.
+
+        Returns:
+            The density, with its moments and its geometry.
+
+        Examples:
+            >>> model = pmd.known({"a": [3, 6], "b": [3, -2]}, covariances=2)
+            >>> model.density("a").mean
+            array([3., 6.])
+        """
         fitted = self._fitted
-        k, drawn = class_position(fitted, label), normal_draws(fitted, "a normal density").parameters
-        covariance = drawn.covariance[:, min(k, drawn.factor.shape[1] - 1)]
+        k = class_position(fitted, label)
+        draws = normal_draws(fitted, "a normal density")
+        parameters = draws.parameters
+        covariance = parameters.covariance[:, 0 if parameters.shared else k]
         return Normal(
-            drawn.mean[:, k], covariance, shape_of(fitted), fitted.schema, gaussian(fitted).design.numeric
+            parameters.mean[:, k], covariance, draws.shape, fitted.schema, fitted.model.numeric_columns
         )
 
-    def fisher(self, *, prevalence: Any = None) -> Any:
+    def fisher(self, *, prevalence: ByLabel[float] | None = None) -> Matrix:
         """Fisher's discriminant directions, as the columns of a matrix A; Aᵀx projects onto them.
 
-        There is one fewer than there are classes, the most separating first. Each has unit variance
-        within the classes.
+        Args:
+            prevalence: P(class), in place of the classifier's own.
+
+        Returns:
+            A row per feature, and one column fewer than there are classes, the most separating first.
+            Each has unit variance within the classes.
+
+        Examples:
+            >>> model = pmd.known({"a": {"u": 3, "v": 4}, "b": {"u": 0, "v": 0}}, covariances=1)
+            >>> model.fisher().round(2)
+                 0
+            u  0.6
+            v  0.8
         """
         fitted = self._fitted
         draws = normal_draws(fitted, "Fisher's discriminants", prevalence)
         directions = fisher_directions(draws.parameters.mean, draws.parameters.covariance, draws.prevalence.T)
-        kept = directions[:, :, : len(fitted.classes) - 1]
-        return labelled(
-            kept, shape_of(fitted), feature=gaussian(fitted).design.names, axis=range(kept.shape[-1])
-        )
+        separating = directions[:, :, : len(fitted.classes) - 1]
+        features = sole_member(fitted).design.names
+        return labelled_matrix(separating, draws.shape, feature=features, axis=range(separating.shape[-1]))

@@ -1,7 +1,7 @@
 """Results with the user's labels: plain values for known parameters, and draws for a fit."""
 
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,84 +10,150 @@ import xarray as xr
 from pmdecide._math.arrays import Floats
 from pmdecide._math.risk import INTERVAL, interval
 from pmdecide._models.fitted import FittedModel
-from pmdecide._theory.scope import feature_index
+from pmdecide._types import Label
 
-type Shape = tuple[int, int] | None
-"""Chains and draws; None for known parameters."""
+type DrawShape = tuple[int, int] | None
+"""The number of chains, and of draws in each; None for known parameters."""
+
+type Vector = pd.Series | Floats | xr.DataArray
+"""For known parameters a Series, or an array if the features have no names; for a fit, draws."""
+
+type Matrix = pd.DataFrame | Floats | xr.DataArray
+"""For known parameters a DataFrame, or an array if the features have no names; for a fit, draws."""
 
 
-def shape_of(fitted: FittedModel) -> Shape:
+def draw_shape(fitted: FittedModel) -> DrawShape:
     return None if fitted.known else fitted.sampling.shape
 
 
-def draws_array(values: Floats, shape: tuple[int, int], axes: dict[str, Iterable[Any]]) -> xr.DataArray:
-    coords = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
-    coords |= {name: feature_index(labels).to_numpy() for name, labels in axes.items()}
-    return xr.DataArray(values.reshape(*shape, *values.shape[1:]), coords, tuple(coords))
-
-
 class Estimate(float):
-    """A number that knows how well it is known. For a fit it is the mean of its posterior draws."""
+    """A number that knows how well it is known. For a fit it is the mean of its posterior draws.
+
+    Examples:
+        >>> error = pmd.known({"a": 0, "b": 2}, covariances=1).bayes_error()
+        >>> error
+        0.158655 (exact, numerical error 1e-08)
+        >>> round(100 * error, 1)
+        15.9
+    """
 
     _values: Floats
-    _shape: Shape
+    _shape: DrawShape
     _error: float
     _method: str
 
     @classmethod
-    def _of(cls, values: Floats, shape: Shape, error: Any = 0.0, method: str = "closed form") -> Self:
-        self = cls(values.mean())
-        self._values, self._shape, self._error, self._method = values, shape, float(error), method
-        return self
+    def _of(cls, values: Floats, shape: DrawShape, method: str = "closed form", error: float = 0.0) -> Self:
+        estimate = cls(values.mean())
+        estimate._values = values
+        estimate._shape = shape
+        estimate._method = method
+        estimate._error = float(error)
+        return estimate
 
     @property
     def draws(self) -> xr.DataArray:
-        """The posterior draws, by chain and draw; a single one for known parameters."""
+        """The posterior draws, by chain and draw; a single one for known parameters.
+
+        Examples:
+            >>> table = pd.DataFrame({"x": [0, 1, 2, 3, 2, 3, 4, 5.5], "y": list("aaaabbbb")})
+            >>> fit = pmd.fit(table, "y", pmd.Gaussian(), chains=2, draws=100, random_seed=0)
+            >>> dict(fit.bayes_error().draws.sizes)
+            {'chain': 2, 'draw': 100}
+        """
         return draws_array(self._values.copy(), self._shape or (1, 1), {})
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 89% equal-tailed interval of the draws."""
-        low, high = interval(self._values.copy()) if np.isfinite(self) else (self, self)
+        """The 89% equal-tailed interval of the draws.
+
+        Examples:
+            >>> birds = pmd.datasets.penguins()[["species", "bill_length_mm"]].dropna()
+            >>> fit = pmd.fit(birds, "species", pmd.Gaussian(), random_seed=0)
+            >>> np.round(fit.bayes_error().interval, 2)
+            array([0.21, 0.27])
+        """
+        if not np.isfinite(self):
+            return float(self), float(self)
+        low, high = interval(self._values.copy())
         return float(low), float(high)
 
     @property
     def error(self) -> float:
-        """The numerical error of each value: a standard error where `method` is not exact."""
+        """The numerical error of each value: a standard error where `method` is not exact.
+
+        Examples:
+            >>> pmd.known({"a": 0, "b": 2}, covariances=1).bayes_error().error
+            1e-08
+        """
         return self._error
 
     @property
     def method(self) -> str:
-        """How the number was computed."""
+        """How the number was computed.
+
+        Examples:
+            >>> pmd.known({"a": 0, "b": 2, "c": 4}, covariances=1).bayes_error().method
+            'quasi-Monte Carlo'
+        """
         return self._method
 
     def __str__(self) -> str:
         return repr(float(self)) if self._shape is None else repr(self)
 
     def __repr__(self) -> str:
-        how = self._method + f", numerical error {self._error:.1g}" * bool(self._error)
+        how = self._method
+        if self._error:
+            how += f", numerical error {self._error:.1g}"
         if self._shape is None:
             return f"{self:.6g} ({how})"
         low, high = self.interval
         return f"{self:.4g}, {INTERVAL:.0%} interval {low:.4g} to {high:.4g} ({len(self._values):,} draws; {how})"
 
 
-def labelled(values: Floats, shape: Shape, **axes: Iterable[Any]) -> Any:
-    """`values` `(S, ...)` as draws; if known, as pandas, or as an array where the features have no names."""
-    if not axes:
-        return Estimate._of(values, shape) if shape else float(values[0])
-    if shape:
-        return draws_array(values.copy(), shape, axes)
-    indexes = [feature_index(labels) for labels in axes.values()]
-    if all(index.equals(pd.RangeIndex(len(index))) for index in indexes):
+def _index(labels: Iterable[Label]) -> pd.Index:
+    return pd.Index(list(labels), tupleize_cols=False)
+
+
+def _is_unnamed(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
+
+
+def draws_array(values: Floats, shape: tuple[int, int], dims: Mapping[str, Iterable[Label]]) -> xr.DataArray:
+    """`values` `(S, ...)` by chain and draw, and then by `dims`, which have these labels."""
+    n_chains, n_draws = shape
+    coords = {"chain": np.arange(n_chains), "draw": np.arange(n_draws)}
+    coords |= {name: _index(labels).to_numpy() for name, labels in dims.items()}
+    return xr.DataArray(values.reshape(*shape, *values.shape[1:]), coords, tuple(coords))
+
+
+def labelled_number(values: Floats, shape: DrawShape) -> float:
+    """`values` `(S,)` as a plain float, or for a fit as an `Estimate`."""
+    return float(values[0]) if shape is None else Estimate._of(values, shape)
+
+
+def labelled_vector(values: Floats, shape: DrawShape, **dim: Iterable[Label]) -> Vector:
+    """A copy of `values` `(S, m)`. The keyword names the dimension and gives its labels."""
+    if shape is not None:
+        return draws_array(values.copy(), shape, dim)
+    (index,) = map(_index, dim.values())
+    return values[0].copy() if _is_unnamed(index) else pd.Series(values[0], index, copy=True)
+
+
+def labelled_matrix(values: Floats, shape: DrawShape, **dims: Iterable[Label]) -> Matrix:
+    """A copy of `values` `(S, m, n)`. Two keywords name the dimensions and give their labels."""
+    if shape is not None:
+        return draws_array(values.copy(), shape, dims)
+    index, columns = map(_index, dims.values())
+    if _is_unnamed(index) and _is_unnamed(columns):
         return values[0].copy()
-    return (pd.Series if len(indexes) == 1 else pd.DataFrame)(values[0], *indexes, copy=True)
+    return pd.DataFrame(values[0], index, columns, copy=True)
 
 
-def summary(values: Floats, shape: Shape, index: Iterable[Any]) -> pd.DataFrame:
+def summary_table(values: Floats, shape: DrawShape, labels: Iterable[Label]) -> pd.DataFrame:
     """`values` `(S, m)` to be printed: as they are, or by their means and intervals."""
     if shape is None:
-        return pd.DataFrame({"value": values[0]}, feature_index(index))
-    with np.errstate(invalid="ignore"):
+        return pd.DataFrame({"value": values[0]}, _index(labels))
+    with np.errstate(invalid="ignore"):  # a constant may be infinite
         low, high = interval(values.T.copy())
-    return pd.DataFrame({"mean": values.mean(axis=0), "low": low, "high": high}, feature_index(index))
+    return pd.DataFrame({"mean": values.mean(axis=0), "low": low, "high": high}, _index(labels))

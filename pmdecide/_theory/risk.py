@@ -2,149 +2,219 @@
 
 from itertools import combinations
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from pmdecide._decisions.loss import as_loss
-from pmdecide._math.arrays import Floats
+from pmdecide._data.dataset import Dataset
+from pmdecide._decisions.loss import LossLike
+from pmdecide._math.arrays import TINY, Floats
 from pmdecide._math.blocks import blas_threads, rows_per_block, slices
-from pmdecide._math.least_risk import Points, cell_probabilities, discrete_risk, two_class_risk
-from pmdecide._math.overlap import ACCURACY, Pair, least_on_unit_interval
+from pmdecide._math.least_risk import SobolPoints, cell_probabilities, discrete_risk, two_class_risk
+from pmdecide._math.overlap import ACCURACY, Pair, argmin_on_unit_interval
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.sampling import Stream
-from pmdecide._theory.labelled import Estimate, Shape, shape_of
-from pmdecide._theory.pointwise import Pointwise
-from pmdecide._theory.scope import Draws, departures, gaussian, require, stated_shares
+from pmdecide._theory.arguments import actions_and_costs, stated_shares
+from pmdecide._theory.labelled import Estimate, draw_shape
+from pmdecide._theory.pointwise import LEAST_BLOCK_ROWS, Pointwise
+from pmdecide._theory.scope import Departure, departs_only_by, outline, require_closed_form, sole_member
+from pmdecide._theory.thinned import ThinnedDraws
+from pmdecide._types import ByLabel
 
-# Costly integrals use fewer draws, to take about a second, but never fewer than this.
-LEAST_DRAWS = 200
-MOST_SIMULATED_DRAWS = 1000
-MOST_ROWS = 2000
-_MOST_CELLS, _MOST_OVERLAPS = 2**22, 2**17
-_SIMULATION_WORK = 6e8
+# Each method thins the draws to take about a second, by these budgets of work.
+_MOST_CELL_RISKS = 2**22  # draws × combinations of levels × actions
+_MOST_OVERLAP_WORK = 2**17  # overlaps × `_work_per_pair`
+_MOST_BOUND_WORK = 2**18  # bounds × `_work_per_pair`
+_MOST_SIMULATION_WORK = 6e8  # densities × `_work_per_density`
+
+_LEAST_DRAWS = 200  # whatever the budget; fewer would not give an interval
+_MOST_OVERLAPS = 2**13  # if even the least draws need more, simulation is quicker
+_FEATURES_PER_DECOMPOSITION = 32  # past so many, diagonalising two full covariances outweighs the integral
+
+_MOST_SIMULATED_DRAWS = 1000  # each is a pass of its own, in Python
+_PRECISE_REPLICATES = 16  # for the first draw, enough for a steady standard error
+_ROUGH_REPLICATES = 4  # for the differences between draws, whose errors are pooled
+_ROUGH_POINTS = 1024  # in all of a draw's replicates; shared points make the differences precise
+_LEAST_POINTS = 8  # in a replicate; fewer have none of a Sobol' set's evenness
+_MOST_POINTS = 2**14  # in a replicate; more would add digits that nobody needs
+_MOST_COORDINATES = 2**19  # in a replicate, which bounds the memory
+
+_MOST_TRAINING_ROWS = 2000  # each is scored under every draw
+_BLOCK_CELLS = 2**21  # 16 MB of probabilities at a time
 
 
-def bayes_risk(fitted: FittedModel, loss: Any, prevalence: Any) -> Estimate:
-    costs = as_loss(loss, fitted.classes)._for(fitted.classes)[1]
-    unusual = departures(fitted).keys()
-    if unusual & {"average", "indicators", "temper"}:
-        return _over_training_rows(fitted, costs, prevalence)
+def bayes_risk(fitted: FittedModel, loss: LossLike | None, prevalence: ByLabel[float] | None) -> Estimate:
+    """Exactly where that is possible and quick, and otherwise by simulation or from the training rows."""
+    _, costs = actions_and_costs(fitted, loss)
     # A monotone transform moves no probability between regions, so its Gaussians serve as they are.
-    d, n_cells = (
-        gaussian(fitted).design.size,
-        prod(levels.mean.shape[1] for levels in gaussian(fitted).levels),
-    )
-    least = min(LEAST_DRAWS, fitted.sampling.size)
-    if not d and (most := _MOST_CELLS // (n_cells * max(costs.shape))) >= least:
-        draws = Draws.of(fitted, prevalence, most)
-        risk = discrete_risk(costs, cell_probabilities(draws.prevalence, draws.tables))
-        return Estimate._of(risk, _shape(fitted, draws), method="exact")
-    if d and len(fitted.classes) == 2 and "tails" not in unusual and n_cells * least <= _MOST_OVERLAPS / 16:
-        draws = Draws.of(fitted, prevalence, max(least, _MOST_OVERLAPS / (n_cells * _pair_work(fitted))))
-        cells = cell_probabilities(draws.prevalence, draws.tables)
-        risk = two_class_risk(costs, cells, Pair.of(draws.parameters, 0, 1))
-        return Estimate._of(risk, _shape(fitted, draws), ACCURACY * np.ptp(costs), "exact")
-    return _simulated(fitted, costs, prevalence)
+    if not departs_only_by(fitted, {Departure.TRANSFORM, Departure.STUDENT_T}):
+        return _risk_over_training_rows(fitted, costs, prevalence)
+
+    design, typical = outline(fitted)
+    n_cells = prod(levels.mean.shape[1] for levels in sole_member(fitted).levels)
+    least_draws = min(_LEAST_DRAWS, fitted.sampling.size)
+    if design.size == 0:
+        most_draws = _MOST_CELL_RISKS // (n_cells * max(costs.shape))
+        if most_draws >= least_draws:
+            return _risk_of_cells(costs, ThinnedDraws.of(fitted, prevalence, most_draws))
+    elif len(fitted.classes) == 2 and typical.nu is None and n_cells * least_draws <= _MOST_OVERLAPS:
+        affordable = _MOST_OVERLAP_WORK / (n_cells * _work_per_pair(fitted))
+        return _risk_of_two_normals(costs, ThinnedDraws.of(fitted, prevalence, max(least_draws, affordable)))
+    return _simulated_risk(fitted, costs, prevalence)
 
 
-def _shape(fitted: FittedModel, draws: Draws) -> Shape:
-    return None if fitted.known else draws.shape
+def _risk_of_cells(costs: Floats, draws: ThinnedDraws) -> Estimate:
+    cells = cell_probabilities(draws.prevalence, draws.level_tables)
+    return Estimate._of(discrete_risk(costs, cells), draws.shape, "exact")
 
 
-def _pair_work(fitted: FittedModel) -> float:
-    d = gaussian(fitted).design.size
-    return max(d, 1) * (max(1, d / 32) if gaussian(fitted).covariance_type == "full" else 1)
+def _risk_of_two_normals(costs: Floats, draws: ThinnedDraws) -> Estimate:
+    cells = cell_probabilities(draws.prevalence, draws.level_tables)
+    risks = two_class_risk(costs, cells, Pair.of(draws.parameters, 0, 1))
+    return Estimate._of(risks, draws.shape, "exact", error=ACCURACY * float(np.ptp(costs)))
 
 
-def _simulated(fitted: FittedModel, costs: Floats, prevalence: Any) -> Estimate:
-    """Many points for the first draw; for the others, fewer and always the same, to find how they differ."""
-    d, n_tables, n_classes = gaussian(fitted).design.size, len(gaussian(fitted).levels), len(fitted.classes)
-    per_class = 20 + 10 * n_tables + (d * d / 8 if gaussian(fitted).spec.correlated else 2 * d)
-    points = _SIMULATION_WORK / (n_classes**2 * per_class)
-    draws = Draws.of(fitted, prevalence, np.clip(points / 1024, LEAST_DRAWS, MOST_SIMULATED_DRAWS))
-
-    def risks(replicates: int, size: float, n_draws: int) -> Floats:
-        size = np.clip(size / replicates, 8, min(2**14, 2**19 / (d + n_tables + 1)))
-        nodes, tables = Points(d, n_tables, replicates, 2 ** int(np.log2(size))), draws.tables
-        with blas_threads.borrowed():
-            return np.array(
-                [
-                    nodes.risk(
-                        costs,
-                        draws.prevalence[:, s],
-                        draws.parameters[s : s + 1],
-                        [t[..., s] for t in tables],
-                    )
-                    for s in range(n_draws)
-                ]
-            )
-
-    n_draws = len(draws.parameters)
-    first = risks(16, points, 1)
-    values, variance = first.mean(axis=1), first.var(ddof=1) / first.size
-    if n_draws > 1:
-        rough = risks(4, min(2 * points / n_draws, 1024), n_draws)
-        change = rough - rough[0]
-        values = np.maximum(values + change.mean(axis=1), costs.min(axis=0) @ draws.prevalence)
-        variance += change.var(axis=1, ddof=1).mean() / change.shape[1]
-    return Estimate._of(values, _shape(fitted, draws), np.sqrt(variance), "quasi-Monte Carlo")
+def _work_per_pair(fitted: FittedModel) -> float:
+    """The rough cost of one overlap or one bound, where that of a single feature is 1."""
+    design, typical = outline(fitted)
+    work = max(design.size, 1)
+    if typical.independent or typical.shared:
+        return work
+    return work * max(1, design.size / _FEATURES_PER_DECOMPOSITION)
 
 
-def _over_training_rows(fitted: FittedModel, costs: Floats, prevalence: Any) -> Estimate:
-    """For models that vouch for P(class | x) but not for p(x): the training rows stand in for p(x).
+def _work_per_density(fitted: FittedModel) -> float:
+    """The rough cost of one class's density at one point: an overhead, the factors and the numeric features."""
+    design, typical = outline(fitted)
+    numeric_work = 2 * design.size if typical.independent else design.size**2 / 8
+    return 20 + 10 * len(design.factors) + numeric_work
 
-    Each draw reweights the rows of each class by the Bayesian bootstrap.
+
+def _simulated_risk(fitted: FittedModel, costs: Floats, prevalence: ByLabel[float] | None) -> Estimate:
+    """Randomised quasi-Monte Carlo, with the first draw as a control variate for the others.
+
+    The first draw gets many points. All draws then share a few, which show how they differ from it.
     """
+    n_points = _MOST_SIMULATION_WORK / (len(fitted.classes) ** 2 * _work_per_density(fitted))
+    most_draws = np.clip(n_points / _ROUGH_POINTS, _LEAST_DRAWS, _MOST_SIMULATED_DRAWS)
+    draws = ThinnedDraws.of(fitted, prevalence, most_draws)
+
+    precise = _replicated_risks(costs, draws, 1, _PRECISE_REPLICATES, n_points)
+    risks = precise.mean(axis=1)
+    variance = precise.var(ddof=1) / _PRECISE_REPLICATES
+    if len(draws) > 1:
+        n_rough_points = min(2 * n_points / len(draws), _ROUGH_POINTS)
+        rough = _replicated_risks(costs, draws, len(draws), _ROUGH_REPLICATES, n_rough_points)
+        differences = rough - rough[0]
+        risks_if_class_were_known = costs.min(axis=0) @ draws.prevalence
+        risks = np.maximum(risks + differences.mean(axis=1), risks_if_class_were_known)
+        variance += differences.var(axis=1, ddof=1).mean() / _ROUGH_REPLICATES
+    return Estimate._of(risks, draws.shape, "quasi-Monte Carlo", error=np.sqrt(variance))
+
+
+def _replicated_risks(
+    costs: Floats, draws: ThinnedDraws, n_draws: int, n_replicates: int, n_points: float
+) -> Floats:
+    """Estimates `(n_draws, n_replicates)` for the first draws. The replicates have about `n_points` in all."""
+    d = draws.parameters.mean.shape[-1]
+    n_factors = len(draws.level_tables)
+    most_points = min(_MOST_POINTS, _MOST_COORDINATES / (d + n_factors + 1))
+    per_replicate = np.clip(n_points / n_replicates, _LEAST_POINTS, most_points)
+    power_of_two = 2 ** int(np.log2(per_replicate))  # only then is a Sobol' set balanced
+    points = SobolPoints(d, n_factors, n_replicates, power_of_two)
+
+    risks = np.empty((n_draws, n_replicates))
+    with blas_threads.borrowed():  # products this small are slower on several threads
+        for s in range(n_draws):
+            level_tables = [table[..., s] for table in draws.level_tables]
+            risks[s] = points.risk(costs, draws.prevalence[:, s], draws.parameters[s : s + 1], level_tables)
+    return risks
+
+
+def _risk_over_training_rows(
+    fitted: FittedModel, costs: Floats, prevalence: ByLabel[float] | None
+) -> Estimate:
+    """For models that vouch for P(class | x) but not for p(x): each class's rows stand in for p(x | class)."""
     if fitted.dataset is None:
         raise ValueError(
             "The Bayes risk of an averaged or calibrated model is a mean over its training rows, which this fit "
             "does not hold. Save with `training_rows=True`, or use `.decide(rows, loss).evaluate()`."
         )
     fitted.warn_if_unconverged()
-    sample, shape, shares = (
-        fitted.dataset.sample(MOST_ROWS),
-        shape_of(fitted),
-        stated_shares(fitted, prevalence),
-    )
-    pointwise, rng = Pointwise(fitted, shares, draws=True), fitted.sampling.rng(Stream.BOOTSTRAP)
-    n_classes, n_draws = len(fitted.classes), fitted.sampling.size
-    mass, total = np.zeros((2, n_classes, n_draws))
-    means, counts = np.empty(len(sample)), sample.batch().row_weights
-    for rows in slices(len(sample), rows_per_block(max(costs.shape) * n_draws, 2**21, least=4)):
-        block, labels, *_ = sample.batch(rows)
-        least = np.tensordot(costs, pointwise.probabilities(block), 1).min(axis=0).reshape(-1, n_draws)
-        weights = rng.standard_gamma(counts[rows, None], least.shape) if shape else counts[rows, None]
-        member_of = (labels == np.arange(n_classes)[:, None]).astype(float)
-        mass += member_of @ weights
-        total += member_of @ (weights * least)
-        means[rows] = least.mean(axis=1)
-    mix = (fitted.draws.prevalence if shares is None else shares[:, None]) * (mass > 0)
+    sample = fitted.dataset.sample(_MOST_TRAINING_ROWS)
+    shares = stated_shares(fitted, prevalence)
+    class_weights, class_totals, row_risks = _bootstrapped_risks(fitted, sample, costs, shares)
+
+    mix = fitted.draws.prevalence if shares is None else shares[:, None]
+    mix = np.where(class_weights > 0, mix, 0.0)  # a class without rows can say nothing
     mix /= mix.sum(axis=0)
-    values = (mix * total / np.maximum(mass, 1e-300)).sum(axis=0)
-    influence = (mix.mean(axis=1) / np.maximum(mass.mean(axis=1), 1e-300))[sample.labels]
-    error = 0.0 if shape else np.sqrt(counts @ (influence * (means - values.mean())) ** 2)
-    return Estimate._of(values, shape, error, f"mean conditional risk of {len(sample):,} training rows")
+    risks = (mix * class_totals / np.maximum(class_weights, TINY)).sum(axis=0)
+
+    error = 0.0  # the draws of a fit include the rows' sampling error
+    if fitted.known:
+        share_per_row = mix.mean(axis=1) / np.maximum(class_weights.mean(axis=1), TINY)
+        influence = share_per_row[sample.labels] * (row_risks - risks.mean())
+        error = float(np.sqrt(sample.batch().row_weights @ influence**2))
+    method = f"mean conditional risk of {len(sample):,} training rows"
+    return Estimate._of(risks, draw_shape(fitted), method, error)
 
 
-def error_bound(fitted: FittedModel, prevalence: Any, optimise: bool) -> Estimate:
-    """Σ over pairs of classes of P(a)ˢ P(b)¹⁻ˢ ∫ p(x | a)ˢ p(x | b)¹⁻ˢ dx, at s = ½ or each pair's best s."""
+def _bootstrapped_risks(
+    fitted: FittedModel, sample: Dataset, costs: Floats, shares: Floats | None
+) -> tuple[Floats, Floats, Floats]:
+    """The rows' least conditional risks. Each draw of a fit reweights them by the Bayesian bootstrap (Rubin, 1981).
+
+    Returns:
+        The total weight of each class's rows and the weighted sum of their risks, both `(K, S)`; and each
+        row's mean risk over the draws, `(n,)`.
+    """
+    n_classes = len(fitted.classes)
+    n_draws = fitted.sampling.size
+    pointwise = Pointwise(fitted, shares, draws=True)
+    rng = fitted.sampling.rng(Stream.BOOTSTRAP)
+    class_weights = np.zeros((n_classes, n_draws))
+    class_totals = np.zeros((n_classes, n_draws))
+    row_risks = np.empty(len(sample))
+
+    size = rows_per_block(max(costs.shape) * n_draws, _BLOCK_CELLS, LEAST_BLOCK_ROWS)
+    for rows in slices(len(sample), size):
+        batch = sample.batch(rows)
+        least_risks = pointwise.conditional_risks(batch.block, costs).min(axis=0).reshape(-1, n_draws)
+        weights = batch.row_weights[:, None]
+        if not fitted.known:
+            weights = rng.standard_gamma(weights, least_risks.shape)
+        membership = (batch.labels == np.arange(n_classes)[:, None]).astype(float)
+        class_weights += membership @ weights
+        class_totals += membership @ (weights * least_risks)
+        row_risks[rows] = least_risks.mean(axis=1)
+    return class_weights, class_totals, row_risks
+
+
+def error_bound(fitted: FittedModel, prevalence: ByLabel[float] | None, optimise: bool) -> Estimate:
+    """Σ over pairs of classes of P(a)ˢ P(b)¹⁻ˢ ∫ p(x | a)ˢ p(x | b)¹⁻ˢ dx.
+
+    With s = ½ it is the bound of Bhattacharyya (1943); with each pair's best s, that of Chernoff (1952).
+    """
     name = "Chernoff" if optimise else "Bhattacharyya"
-    require(fitted, f"the {name} bound", ("transform",), "`.bayes_error()`")
+    require_closed_form(fitted, f"the {name} bound", {Departure.TRANSFORM}, "`.bayes_error()`")
     pairs = list(combinations(range(len(fitted.classes)), 2))
-    draws = Draws.of(
-        fitted, prevalence, max(LEAST_DRAWS, 2 * _MOST_OVERLAPS / (len(pairs) * _pair_work(fitted)))
-    )
-    total = sum(_pair_bound(draws, p, q, optimise) for p, q in pairs)
-    return Estimate._of(np.asarray(total), _shape(fitted, draws), method=f"{name} bound")
+    affordable = _MOST_BOUND_WORK / (len(pairs) * _work_per_pair(fitted))
+    draws = ThinnedDraws.of(fitted, prevalence, max(_LEAST_DRAWS, affordable))
+    bounds = np.zeros(len(draws))
+    for p, q in pairs:
+        bounds += _pair_bound(draws, p, q, optimise)
+    return Estimate._of(bounds, draws.shape, f"{name} bound")
 
 
-def _pair_bound(draws: Draws, p: int, q: int, optimise: bool) -> Floats:
-    pair, size = Pair.of(draws.parameters, p, q), len(draws.parameters)
+def _pair_bound(draws: ThinnedDraws, p: int, q: int, optimise: bool) -> Floats:
+    pair = Pair.of(draws.parameters, p, q)
+    tables = [
+        draws.prevalence[:, None],
+        *draws.level_tables,
+    ]  # the prevalence enters as a factor of one level
 
     def log_bound(s: Floats) -> Floats:
-        tables = (draws.prevalence[:, None], *draws.tables)
-        sums = [(table[p] ** s * table[q] ** (1 - s)).sum(axis=0) for table in tables]
-        return pair.log_coefficient(s) + np.log(np.maximum(sums, 1e-300)).sum(axis=0)
+        coefficients = [(table[p] ** s * table[q] ** (1 - s)).sum(axis=0) for table in tables]
+        return pair.log_coefficient(s) + np.log(np.maximum(coefficients, TINY)).sum(axis=0)
 
-    return np.exp(log_bound(least_on_unit_interval(log_bound, size) if optimise else np.full(size, 0.5)))
+    exponent = argmin_on_unit_interval(log_bound, len(draws)) if optimise else np.full(len(draws), 0.5)
+    return np.exp(log_bound(exponent))

@@ -1,130 +1,104 @@
-"""Which models have which closed forms, and the draws that those are computed from."""
+"""Which models have which closed forms. The textbook's model is one normal density for each class."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Collection
+from enum import Enum, auto
 
-import numpy as np
-import pandas as pd
-
-from pmdecide._data.labels import read_prevalence
-from pmdecide._data.levels import positions
 from pmdecide._decisions.problem import Problem
-from pmdecide._math.arrays import Floats
 from pmdecide._math.parameters import Parameters
-from pmdecide._messages import listed, quoted
-from pmdecide._models.base import Outline
+from pmdecide._models.base import ClassModel, Draws, Outline
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.gaussian.model import GaussianDraws, GaussianModel
+from pmdecide._models.gaussian.model import GaussianDraws
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._models.sampling import refuse_too_many
 
 
-def gaussian_draws(fitted: FittedModel) -> GaussianDraws:
-    """The draws of a fit that has passed `require`, and so is one Gaussian model."""
-    (draws,) = fitted.draws.members
-    assert isinstance(draws, GaussianDraws)
-    return draws
+class Departure(Enum):
+    """A way in which a model is not one normal density for each class, in the user's units."""
+
+    NOT_ONE_GAUSSIAN = auto()
+    INDICATORS = auto()
+    TRANSFORM = auto()
+    STUDENT_T = auto()
+    CALIBRATION = auto()
 
 
-def gaussian(fitted: FittedModel) -> GaussianModel:
-    return gaussian_draws(fitted).model
+def departures(fitted: FittedModel) -> dict[Departure, str]:
+    """The model's departures from the textbook's, each with words that can follow "it"."""
+    n_members = len(fitted.model.members)
+    if n_members > 1:
+        return {Departure.NOT_ONE_GAUSSIAN: f"averages {n_members} members"}
+    if not isinstance(sole_draws(fitted), GaussianDraws):
+        return {Departure.NOT_ONE_GAUSSIAN: "is not one Gaussian for each class"}
+
+    design, typical = outline(fitted)
+    found = {}
+    if len(design.indicators):
+        found[Departure.INDICATORS] = "treats categories as 0/1 numbers"
+    if design.transform is not None:
+        found[Departure.TRANSFORM] = "transforms its features"
+    if typical.nu is not None:
+        found[Departure.STUDENT_T] = "has Student-t classes"
+    if sole_member(fitted).calibration.inverse_temperature != 1:
+        found[Departure.CALIBRATION] = "tempers its likelihood"
+    return found
 
 
-def outline(fitted: FittedModel) -> Outline:
-    density = fitted.model.density
-    if density is None:
-        raise ValueError("This model has no density of the features, so it cannot be shown along them.")
-    return density.outline
+def departs_only_by(fitted: FittedModel, allowed: Collection[Departure]) -> bool:
+    return all(departure in allowed for departure in departures(fitted))
 
 
-def prevalence_source(problem: Problem) -> str:
-    """Where the prevalence that decisions assume comes from, to follow the word "as"."""
-    predictions = problem.predictions
-    given = (
-        problem.prevalence is None and isinstance(predictions, ModelPredictions) and predictions.fitted.known
-    )
-    return "given" if given else problem.assumed.source
-
-
-def stated_shares(fitted: FittedModel, prevalence: Any) -> Floats | None:
-    return None if prevalence is None else read_prevalence(prevalence, fitted.classes)
-
-
-def class_position(fitted: FittedModel, label: Hashable) -> int:
-    (position,) = positions([label], fitted.classes)
-    if position < 0:
-        raise ValueError(f"There is no class {quoted(label)}; the classes are {listed(fitted.classes)}.")
-    return int(position)
-
-
-def departures(fitted: FittedModel) -> dict[str, str]:
-    """The ways in which a model is not one normal density per class in the user's units."""
-    members = fitted.model.members
-    if len(members) > 1:
-        return {"average": f"averages {len(members)} members"}
-    (member,) = members
-    if not isinstance(member, GaussianModel):
-        return {"average": "is not one Gaussian for each class"}
-    found = {
-        "indicators": (len(member.design.indicators) > 0, "treats categories as 0/1 numbers"),
-        "transform": (member.design.transform is not None, "transforms its features"),
-        "tails": (member.heavy_tailed, "has Student-t classes"),
-        "temper": (member.calibration.inverse_temperature != 1, "tempers its likelihood"),
-    }
-    return {name: words for name, (present, words) in found.items() if present}
-
-
-def require(fitted: FittedModel, what: str, allowed: tuple[str, ...], instead: str) -> None:
-    """Refuse `what` unless the model departs from the textbook's only in the `allowed` ways."""
-    if obstacles := [words for name, words in departures(fitted).items() if name not in allowed]:
+def require_closed_form(fitted: FittedModel, what: str, allowed: Collection[Departure], instead: str) -> None:
+    """Refuse `what`, and point to `instead`, unless the model departs only in the `allowed` ways."""
+    obstacles = [words for departure, words in departures(fitted).items() if departure not in allowed]
+    if obstacles:
         raise ValueError(
             f"This model has no closed form for {what}: it {', and it '.join(obstacles)}. Fit a plain "
             f"`Gaussian(...)` for that, or use {instead}."
         )
 
 
-def refuse_too_large(numbers: int, what: str, remedy: str) -> None:
-    refuse_too_many(numbers, f"The draws of {what}", remedy)
+def sole_member(fitted: FittedModel) -> ClassModel:
+    """The model behind a fit that is no average of several."""
+    (member,) = fitted.model.members
+    return member
 
 
-def refuse_large_matrices(fitted: FittedModel, what: str, per_draw: int = 1) -> None:
-    numbers = per_draw * fitted.sampling.size * len(fitted.schema.numeric) ** 2
-    refuse_too_large(numbers, what, "Use `.plug_in()`, or fit with fewer draws.")
+def sole_draws(fitted: FittedModel) -> Draws:
+    """The draws of `sole_member`."""
+    (draws,) = fitted.draws.members
+    return draws
 
 
-@dataclass(frozen=True, eq=False)
-class Draws:
-    """Joint draws of a lone member: `prevalence` is `(K, S)`, each of `tables` `(K, L, S)`, `temper` `(S,)`."""
-
-    parameters: Parameters
-    prevalence: Floats
-    tables: list[Floats]
-    temper: Floats
-    shape: tuple[int, int]
-
-    @classmethod
-    def of(cls, fitted: FittedModel, prevalence: Any = None, most: float = np.inf) -> Self:
-        """All draws, or about `most` of them, evenly spaced in each chain."""
-        fitted.warn_if_unconverged()
-        sampling, stated = fitted.sampling, stated_shares(fitted, prevalence)
-        step = max(1, int(np.ceil(sampling.size / most)))
-        kept = np.arange(sampling.size).reshape(sampling.shape)[:, ::step]
-        which = slice(None) if step == 1 else kept.ravel()
-        draws = gaussian_draws(fitted)
-        shares = draws.prevalence[:, which] if stated is None else np.tile(stated[:, None], kept.size)
-        tables = [draws.levels(j)[..., which] for j in range(len(draws.model.levels))]
-        return cls(draws.parameters[which], shares, tables, draws.inverse_temperature[which], kept.shape)
+def parameter_draws(fitted: FittedModel) -> Parameters:
+    """The means and covariances in every draw, for a model that is one Gaussian for each class."""
+    draws = sole_draws(fitted)
+    assert isinstance(draws, GaussianDraws)
+    return draws.parameters
 
 
-def feature_index(names: Any) -> pd.Index:
-    return pd.Index(list(names), tupleize_cols=False)
+def outline(fitted: FittedModel) -> Outline:
+    """A typical ellipsoid for each class. A model without a density is refused."""
+    density = fitted.model.density
+    if density is None:
+        raise ValueError("This model has no density of the features, so it cannot be shown along them.")
+    return density.outline
 
 
-def normal_draws(fitted: FittedModel, what: str, prevalence: Any = None) -> Draws:
-    """The draws of a model whose classes are normal in the user's units, for work with whole matrices."""
-    require(fitted, what, ("temper",), "`plots.fisher_plane` or `plots.decision_regions` to see this one")
-    if not gaussian(fitted).design.size:
-        raise ValueError(f"This model uses no numeric features, which {what} would need.")
-    refuse_large_matrices(fitted, what, 1 if gaussian(fitted).spec.pooling == 1 else len(fitted.classes))
-    return Draws.of(fitted, prevalence)
+def refuse_too_many_rows(n_rows: int, numbers_per_row: int) -> None:
+    """Refuse draws of a quantity of rows that would not fit in memory."""
+    refuse_too_many(n_rows * numbers_per_row, f"The draws of {n_rows:,} rows", "Pass fewer rows at a time.")
+
+
+def refuse_large_matrices(fitted: FittedModel, what: str, matrices_per_draw: int) -> None:
+    """Refuse draws of matrices over the numeric features that would not fit in memory."""
+    numbers = matrices_per_draw * fitted.sampling.size * len(fitted.schema.numeric) ** 2
+    refuse_too_many(numbers, f"The draws of {what}", "Use `.plug_in()`, or fit with fewer draws.")
+
+
+def prevalence_source(problem: Problem) -> str:
+    """Where the prevalence that decisions assume comes from, to follow the word "as"."""
+    predictions = problem.predictions
+    parameters_are_known = isinstance(predictions, ModelPredictions) and predictions.fitted.known
+    if parameters_are_known and problem.prevalence is None:
+        return "given"
+    return problem.assumed.source

@@ -1,9 +1,13 @@
-"""A classifier seen along a few axes, through its real predictive. Serves every model."""
+"""A classifier seen along a few axes, through its real predictive. Serves every model with a density.
 
-from collections.abc import Hashable, Sequence
+Points on m axes are `(m, n)`. The model's outline only places and turns the axes. It lies on the scale
+of a design matrix, which is the data's own unless the features are transformed.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,40 +15,58 @@ import pandas as pd
 from pmdecide._data.features import LARGEST, Block
 from pmdecide._data.frames import tidy
 from pmdecide._data.levels import MISSING
-from pmdecide._decisions.loss import as_loss
+from pmdecide._decisions.loss import LossLike
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
 from pmdecide._math.directions import fisher_directions
-from pmdecide._math.risk import first_least
+from pmdecide._math.risk import conditional_risks, first_least
 from pmdecide._messages import counted, listed, quoted
+from pmdecide._models.design import Design
 from pmdecide._models.fitted import FittedModel
-from pmdecide._theory.scope import outline, stated_shares
+from pmdecide._theory.arguments import actions_and_costs, stated_shares
+from pmdecide._theory.regions import find_regions, grid_offsets
+from pmdecide._theory.scope import outline
+from pmdecide._types import ByLabel, Label
+
+_FAR_BELOW = -1e30  # on the design's scale; undoing a transform takes it to the least possible value
+
+
+class _Ellipsoids(NamedTuple):
+    """The classes' typical means `(K, m)`, and their covariances `(K, m, m)`, or `(1, m, m)` if shared."""
+
+    mean: Floats
+    covariance: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Axes:
-    """m chosen numeric features, with all else missing and so integrated out. Points are `(m, n)`.
+    """m chosen numeric features, in the data's units, with all else missing and so integrated out.
 
-    `used` are their places among the leading member's numeric features, whose possibly transformed
-    scale is called inner here.
+    `used` are their positions among the numeric features that the model uses.
     """
 
     fitted: FittedModel
     used: Ints
 
     @classmethod
-    def of(cls, fitted: FittedModel, features: Sequence[Hashable] | None, size: int) -> Self:
-        design = outline(fitted).design
-        names, wanted = design.names[: len(design.numeric)], counted(size, "numeric feature")
+    def of(cls, fitted: FittedModel, features: Sequence[Label] | None, size: int) -> Self:
+        """The `size` axes that `features` names. None stands for all of the model's numeric features."""
+        names = outline(fitted).design.numeric_names
+        wanted = counted(size, "numeric feature")
         if len(names) < size:
             raise ValueError(f"This needs {wanted}, but the model uses only [{listed(names)}].")
-        chosen = (
-            names if features is None else [features] if isinstance(features, str) else [*map(tidy, features)]
-        )
-        for name in (name for name in chosen if name not in names):
-            raise ValueError(
-                f"{quoted(name)} is not among the numeric features that the model uses: {listed(names)}."
-            )
+
+        if features is None:
+            chosen = names
+        elif isinstance(features, str):
+            chosen = [features]
+        else:
+            chosen = [tidy(name) for name in features]
+        for name in chosen:
+            if name not in names:
+                raise ValueError(
+                    f"{quoted(name)} is not among the numeric features that the model uses: {listed(names)}."
+                )
         if len(chosen) != size or len(set(chosen)) != size:
             example = f"feature={quoted(names[0])}" if size == 1 else f"features=[{listed(names[:size])}]"
             raise ValueError(
@@ -54,109 +76,132 @@ class Axes:
 
     @property
     def titles(self) -> list[str]:
-        names = [outline(self.fitted).design.names[j] for j in self.used]
-        return [f"feature {name}" if isinstance(name, int) else str(name) for name in names]
+        """One for each axis."""
+        names = self._design.numeric_names
+        chosen = [names[position] for position in self.used]
+        return [f"feature {name}" if isinstance(name, int) else str(name) for name in chosen]
 
     @property
     def caption(self) -> str:
-        others = len(self.fitted.schema.features) - len(self.used)
-        return f"{counted(others, 'other feature')} integrated out" * bool(others)
+        """What the axes leave out; empty if nothing."""
+        n_others = len(self.fitted.schema.features) - len(self.used)
+        return f"{counted(n_others, 'other feature')} integrated out" if n_others else ""
 
     @property
     def floor(self) -> Floats:
-        """What each axis must stay above: zero where its logarithm is taken."""
-        return np.nan_to_num(self._placed(np.full((len(self.titles), 1), -1e30))[:, 0], nan=-np.inf)
-
-    @cached_property
-    def _inner(self) -> tuple[Floats, Floats]:
-        typical = outline(self.fitted).parameters
-        factor = typical.factor[0][:, self.used]
-        shape = factor[..., None] ** 2 * np.eye(len(self.used)) if typical.independent else factor @ factor.mT
-        return typical.mean[0][:, self.used], shape
-
-    def _shapes(self) -> tuple[Floats, Floats]:
-        return self._inner
-
-    def _outer(self, inner: Floats) -> Floats:
-        design = outline(self.fitted).design
-        if design.transform is None:
-            return inner
-        full = np.zeros((len(design.numeric), inner.shape[1]))
-        full[self.used] = inner
-        with np.errstate(over="ignore", invalid="ignore"):
-            return design.transform.inverse(full)[self.used]
-
-    def _placed(self, inner: Floats) -> Floats:
-        return self._outer(inner)
+        """What each axis must stay above, `(m,)`: zero where its logarithm is taken."""
+        lowest = self._on_axes(np.full((len(self.titles), 1), _FAR_BELOW))
+        return np.nan_to_num(lowest[:, 0], nan=-np.inf)
 
     def around_classes(self, offsets: Floats) -> Floats:
         """`(K, m, n)`: the points at `offsets` `(m, n)`, in standard deviations, from each class's centre."""
-        mean, covariance = self._shapes()
-        return np.array(
-            [self._placed(inner) for inner in mean[:, :, None] + np.linalg.cholesky(covariance) @ offsets]
-        )
+        mean, covariance = self._ellipsoids()
+        by_class = mean[:, :, None] + np.linalg.cholesky(covariance) @ offsets
+        return np.array([self._on_axes(points) for points in by_class])
 
     def block(self, points: Floats) -> Block:
-        schema, n = self.fitted.schema, points.shape[1]
-        numbers = np.full((len(schema.numeric), n), np.nan)
-        numbers[outline(self.fitted).design.numeric[self.used]] = points
-        return Block(numbers, np.full((len(schema.categorical), n), MISSING, np.int16))
+        """The rows that lie at `points`."""
+        schema = self.fitted.schema
+        n_points = points.shape[1]
+        numbers = np.full((len(schema.numeric), n_points), np.nan)
+        numbers[self._design.numeric[self.used]] = points
+        return Block(numbers, np.full((len(schema.categorical), n_points), MISSING, np.int16))
 
     def locate(self, block: Block) -> Floats:
-        return block.numbers[outline(self.fitted).design.numeric[self.used]]
+        """The points at which rows lie."""
+        return block.numbers[self._design.numeric[self.used]]
+
+    @cached_property
+    def _design(self) -> Design:
+        return outline(self.fitted).design
+
+    @cached_property
+    def _marginals(self) -> _Ellipsoids:
+        """The classes over the `used` features, on the design's scale."""
+        typical = outline(self.fitted).parameters
+        factor = typical.factor[0][:, self.used]
+        if typical.independent:
+            factor = factor[..., None] * np.eye(len(self.used))
+        return _Ellipsoids(typical.mean[0][:, self.used], factor @ factor.mT)
+
+    def _in_data_units(self, x: Floats) -> Floats:
+        """Values of the `used` features, from the design's scale."""
+        if self._design.transform is None:
+            return x
+        all_features = np.zeros((len(self._design.numeric), x.shape[1]))
+        all_features[self.used] = x
+        return self._design.in_data_units(all_features)[self.used]
+
+    def _ellipsoids(self) -> _Ellipsoids:
+        """The classes, in m coordinates in which they are ellipsoids."""
+        return self._marginals
+
+    def _on_axes(self, points: Floats) -> Floats:
+        """From the coordinates of `_ellipsoids` to those of the axes."""
+        return self._in_data_units(points)
+
+
+class _Projection(NamedTuple):
+    """Between a plane and the d features, on the design's scale."""
+
+    centre: Floats  # (d, 1)
+    onto_plane: Floats  # (2, d)
+    from_plane: Floats  # (d, 2)
 
 
 @dataclass(frozen=True, eq=False)
 class FisherPlane(Axes):
-    """The plane through the centre of the classes that the leading member's first two discriminants span."""
+    """The plane through the centre of the classes that the first two of Fisher's discriminants span."""
 
     @classmethod
     def through(cls, fitted: FittedModel) -> Self:
-        d = len(outline(fitted).design.numeric)
-        return cls(fitted, Axes.of(fitted, None, max(d, 2)).used)
-
-    @property
-    def caption(self) -> str:
-        return f"A slice through {len(self.used):,} features; the classes are projected onto it" * (
-            len(self.used) > 2
-        )
+        """In the space of all the model's numeric features, of which there must be two or more."""
+        n_numeric = len(outline(fitted).design.numeric)
+        return cls.of(fitted, None, max(n_numeric, 2))
 
     @property
     def titles(self) -> list[str]:
         if len(self.fitted.classes) > 2:
             return ["Fisher discriminant 1", "Fisher discriminant 2"]
-        shared = len(self._inner[1]) == 1
-        return [
-            "Fisher discriminant",
-            "An uncorrelated direction" if shared else "Direction of most unlike spread",
-        ]
+        shared = len(self._marginals.covariance) == 1
+        second = "An uncorrelated direction" if shared else "Direction of most unlike spread"
+        return ["Fisher discriminant", second]
 
-    @cached_property
-    def _frame(self) -> tuple[Floats, Floats, Floats]:
-        """The centre `(d, 1)`, the map `(2, d)` onto the plane, and the map `(d, 2)` back from it."""
-        (mean, covariance), shares = self._inner, self.fitted.model.prevalence.mean
-        directions = fisher_directions(mean[None], covariance[None], shares[None])[0].T
-        return (shares @ mean)[:, None], directions[:2], np.linalg.inv(directions)[:, :2]
-
-    def _shapes(self) -> tuple[Floats, Floats]:
-        (mean, covariance), (centre, onto, _) = self._inner, self._frame
-        return (mean - centre.T) @ onto.T, onto @ covariance @ onto.T
-
-    def _placed(self, inner: Floats) -> Floats:
-        return inner
+    @property
+    def caption(self) -> str:
+        if len(self.used) <= 2:
+            return ""
+        return f"A slice through {len(self.used):,} features; the classes are projected onto it"
 
     def block(self, points: Floats) -> Block:
-        centre, _, back = self._frame
-        return super().block(self._outer(centre + back @ points).clip(-LARGEST, LARGEST))
+        centre, _, from_plane = self._projection
+        features = self._in_data_units(centre + from_plane @ points)
+        return super().block(features.clip(-LARGEST, LARGEST))
 
     def locate(self, block: Block) -> Floats:
-        centre, onto, _ = self._frame
-        return onto @ (outline(self.fitted).design.matrix(block)[self.used] - centre)
+        centre, onto_plane, _ = self._projection
+        return onto_plane @ (self._design.matrix(block)[self.used] - centre)
+
+    @cached_property
+    def _projection(self) -> _Projection:
+        mean, covariance = self._marginals
+        prevalence = self.fitted.model.prevalence.mean
+        directions = fisher_directions(mean[None], covariance[None], prevalence[None])[0].T
+        centre = prevalence @ mean
+        return _Projection(centre[:, None], directions[:2], np.linalg.inv(directions)[:, :2])
+
+    def _ellipsoids(self) -> _Ellipsoids:
+        mean, covariance = self._marginals
+        centre, onto_plane, _ = self._projection
+        return _Ellipsoids((mean - centre.T) @ onto_plane.T, onto_plane @ covariance @ onto_plane.T)
+
+    def _on_axes(self, points: Floats) -> Floats:
+        return points
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A decision problem on some `axes`; `costs` is `(A, K)`, and `shares` a stated prevalence."""
+    """A decision problem on some `axes`. `costs` are `(A, K)`, and `shares` is a stated prevalence, if any."""
 
     axes: Axes
     actions: pd.Index
@@ -164,61 +209,51 @@ class View:
     shares: Floats | None
 
     @classmethod
-    def of(cls, axes: Axes, loss: Any, prevalence: Any) -> Self:
+    def of(cls, axes: Axes, loss: LossLike | None, prevalence: ByLabel[float] | None) -> Self:
+        """Read the user's loss and prevalence."""
         axes.fitted.warn_if_unconverged()
-        classes = axes.fitted.classes
-        return cls(axes, *as_loss(loss, classes)._for(classes), stated_shares(axes.fitted, prevalence))
+        actions, costs = actions_and_costs(axes.fitted, loss)
+        return cls(axes, actions, costs, stated_shares(axes.fitted, prevalence))
 
     @property
     def fitted(self) -> FittedModel:
         return self.axes.fitted
 
     def probabilities(self, points: Floats) -> Floats:
-        def part(rows: slice) -> Floats:
-            return self.fitted.model.probabilities(self.axes.block(points[:, rows]), self.shares)
+        """P(class | point), `(K, n)`."""
+
+        def of_part(part: slice) -> Floats:
+            return self.fitted.model.probabilities(self.axes.block(points[:, part]), self.shares)
 
         size = rows_per_block(len(self.fitted.schema.features) + len(self.fitted.classes))
-        return np.hstack(list(in_parallel(part, slices(points.shape[1], size))))
+        return np.hstack(list(in_parallel(of_part, slices(points.shape[1], size))))
 
     def chosen(self, points: Floats) -> Ints:
-        return first_least(self.costs @ self.probabilities(points))
+        """The action of least risk at each point, `(n,)`."""
+        return first_least(conditional_risks(self.costs, self.probabilities(points)))
 
     def joint_densities(self, points: Floats) -> Floats:
-        """P(class) p(point | class), `(K, n)`, averaged over the members."""
-        fitted, block = self.fitted, self.axes.block(points)
-        density = fitted.model.density
-        assert density is not None
-        shares = fitted.model.prevalence.mean if self.shares is None else self.shares
-        return shares[:, None] * np.exp(density.log_density(block))
+        """P(class) p(point | class), `(K, n)`."""
+        model = self.fitted.model
+        assert model.density is not None  # or there would be no axes
+        prevalence = model.prevalence.mean if self.shares is None else self.shares
+        return prevalence[:, None] * np.exp(model.density.log_density(self.axes.block(points)))
 
     def regions(self) -> tuple[Floats, Ints]:
         """On one axis: the places where the action changes, and the actions from left to right."""
-        n_each = max(101, 8000 // len(self.fitted.classes)) | 1
-        x = np.unique(self.axes.around_classes(np.sinh(np.linspace(-12, 12, n_each))[None]))
-        x = x[(np.abs(x) < LARGEST) & (np.abs(x) > 1 / LARGEST)]
-        chosen = self.chosen(x[None])
-        for _ in range(60):
-            left = np.flatnonzero(np.diff(chosen))
-            if not len(left):
-                break
-            middle = (x[left] + x[left + 1]) / 2
-            x, chosen = np.insert(x, left + 1, middle), np.insert(chosen, left + 1, self.chosen(middle[None]))
-        return _without_slivers(x, chosen)
+        offsets = grid_offsets(len(self.fitted.classes))
+        grid = np.unique(self.axes.around_classes(offsets[None]))
+        # Undoing a transform may overflow, or underflow to a zero that has no logarithm.
+        usable = (np.abs(grid) < LARGEST) & (np.abs(grid) > 1 / LARGEST)
+        return find_regions(lambda x: self.chosen(x[None]), grid[usable])
 
 
-def _without_slivers(x: Floats, chosen: Ints) -> tuple[Floats, Ints]:
-    """Rounding can make the action flicker right at a change, or where two classes only touch."""
-    left = np.flatnonzero(np.diff(chosen))
-    cuts, actions = x[left], chosen[np.append(0, left + 1)]
-    wide = np.diff(cuts, prepend=-np.inf, append=np.inf) > 1e-9 * np.subtract(*np.quantile(x, [0.53, 0.47]))
-    starts, actions = np.append(-np.inf, cuts)[wide], actions[wide]
-    changes = np.flatnonzero(np.diff(actions)) + 1
-    return starts[changes], actions[np.append(0, changes)]
-
-
-def region_table(fitted: FittedModel, feature: Hashable | None, loss: Any, prevalence: Any) -> pd.DataFrame:
-    view = View.of(Axes.of(fitted, None if feature is None else [feature], 1), loss, prevalence)
+def region_table(
+    fitted: FittedModel, feature: Label | None, loss: LossLike | None, prevalence: ByLabel[float] | None
+) -> pd.DataFrame:
+    """The decision regions along one feature, a row each."""
+    axes = Axes.of(fitted, None if feature is None else [feature], 1)
+    view = View.of(axes, loss, prevalence)
     cuts, chosen = view.regions()
-    start = 0.0 if view.axes.floor[0] == 0 else -np.inf
-    columns = {"low": [start, *cuts], "high": [*cuts, np.inf], "action": view.actions.take(chosen)}
-    return pd.DataFrame(columns)
+    start = 0.0 if axes.floor[0] == 0 else -np.inf
+    return pd.DataFrame({"low": [start, *cuts], "high": [*cuts, np.inf], "action": view.actions.take(chosen)})
