@@ -56,8 +56,10 @@ def test_an_average_is_not_its_leading_member(two_normals):
     average = averaged(fit, [member, tempered(member, 0.2)], [0.6, 0.4])
     point = average.plug_in()
     assert point.bayes_error() == pytest.approx(point.error_probability(rows).mean())
-    expected = 0.6 * fit.bayes_error() + 0.4 * with_model(fit, tempered(member, 0.2)).bayes_error()
-    assert average.bayes_error() == pytest.approx(expected, abs=0.01)
+    vague = with_model(fit, tempered(member, 0.2))
+    pooled = 0.6 * fit.probability_draws(rows) + 0.4 * vague.probability_draws(rows)
+    assert average.bayes_error() == pytest.approx(float(pooled.min("class").mean()), abs=0.003)
+    assert average.bayes_error() > fit.bayes_error() + 0.02
     assert (average.discriminants(rows).idxmax(axis=1) == average.predict(rows)).all()
     for call in (lambda: average.boundary(0, 1), lambda: average.likelihood(rows), average.fisher):
         with pytest.raises(ValueError, match="averages 2 members"):
