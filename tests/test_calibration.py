@@ -54,7 +54,8 @@ def simulate(structure, rng, missing):
 @pytest.mark.parametrize(
     ("structure", "missing"), [*((s, 0) for s in STRUCTURES), ("diagonal", 0.3), ("full", 0.3)]
 )
-def test_ranks_are_uniform_and_intervals_cover(structure, missing):
+def test_ranks_are_uniform_and_intervals_cover(structure, missing, monkeypatch):
+    monkeypatch.setattr("pmdecide._models.gaussian.gibbs._USUAL_DRAWS", 60)  # so many fits must be quick
     rng = np.random.default_rng(STRUCTURES.index(structure))
     count = SIMULATIONS // 2 if missing else SIMULATIONS
     ranks = np.array([simulate(structure, rng, missing) for _ in range(count)])

@@ -187,7 +187,7 @@ def test_table_of_text_alone_has_a_model():
 
 
 def test_pooling_is_a_power_of_the_other_classes_likelihood_and_no_part_of_the_prior():
-    train = fish()
+    train = fish().assign(x2=lambda table: table["x2"] + 3 * table["x0"])
     fit = relearned(
         pmd.fit(train, "kind", pmd.Gaussian(), draws=2, random_seed=0), prior=PooledPrior(0.3, 9.0)
     )

@@ -1,11 +1,10 @@
 """`fit`, and the `Fit` that it returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal, overload
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -14,7 +13,7 @@ from pmdecide._data.frames import is_dask
 from pmdecide._data.growing import read_more
 from pmdecide._data.reading import read_training
 from pmdecide._decisions.left_out import LeftOutPredictions
-from pmdecide._decisions.loss import Loss
+from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
 from pmdecide._diagnostics.findings import examine
 from pmdecide._diagnostics.loo import loo
@@ -22,7 +21,7 @@ from pmdecide._models.base import ModelSpec
 from pmdecide._models.description import member_table, sections
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.fitting import fit_spec, read_spec, uses_nuts
-from pmdecide._models.sampling import read_sampling
+from pmdecide._models.sampling import Seed, read_sampling
 from pmdecide._models.updating import updated
 from pmdecide._public.check import Check
 from pmdecide._public.classifier import Classifier
@@ -30,7 +29,7 @@ from pmdecide._public.decisions import Decisions
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.known import Known
 from pmdecide._storage import file as storage
-from pmdecide._types import StatedPrevalence
+from pmdecide._types import ByLabel, Column, StatedPrevalence, Table
 
 if TYPE_CHECKING:
     import arviz as az
@@ -42,6 +41,12 @@ class Fit(Classifier):
 
     Attributes:
         weight: This fit's share in the average that it is a member of; otherwise 1.
+
+    Examples:
+        >>> birds = pmd.datasets.penguins()
+        >>> fit = pmd.fit(birds, "species", pmd.Gaussian("shared"))
+        >>> fit.predict(birds.iloc[[0, 200]]).tolist()
+        ['Adelie', 'Gentoo']
     """
 
     def __init__(self, fitted: FittedModel, weight: float = 1.0) -> None:
@@ -53,7 +58,17 @@ class Fit(Classifier):
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        """The posterior draws as an ArviZ tree; for `Auto`, the leading member's."""
+        """The posterior draws as an ArviZ tree.
+
+        For `Auto`, `mean` and `sd` describe the whole average, in the data's units. `weight` holds the
+        members' weights, and their own parameters have names such as `member0::covariance`.
+
+        Examples:
+            >>> fit = pmd.fit(pmd.datasets.breast_cancer(), "diagnosis", draws=100)
+            >>> area = fit.idata.posterior["mean"].sel({"class": "benign", "feature": "mean_area"})
+            >>> round(float(area.mean()), -2)
+            500.0
+        """
         return self._fitted.draws.tree()
 
     @cached_property
@@ -62,28 +77,62 @@ class Fit(Classifier):
 
         Its observed variable is `features`. Draws of it are the numeric features given each row's
         class, and its log density is the whole row's, class and categorical features included.
+
+        Examples:
+            >>> birds = pmd.datasets.penguins()[["species", "bill_length_mm", "body_mass_g"]]
+            >>> pmd.fit(birds, "species", pmd.Gaussian("diagonal")).model.free_RVs
+            [prevalence, sd, mean]
         """
         return self._fitted.model.pymc_model(lambda: self._fitted.training_rows("A PyMC model"))
 
     @cached_property
     def members(self) -> "Members":
-        """The fits that are averaged, heaviest first. A named model is its own only member."""
+        """The fits that are averaged, heaviest first. A named model is its own only member.
+
+        Examples:
+            >>> fit = pmd.fit(pmd.datasets.penguins(), "species", pmd.Gaussian())
+            >>> [member.weight for member in fit.members]
+            [1.0]
+        """
         return Members(self)
 
     @property
     def assumptions(self) -> str:
-        """What the model assumes, in plain words; for `Auto`, the leading member."""
+        """What the model assumes, in plain words.
+
+        Examples:
+            >>> pmd.fit(pmd.datasets.breast_cancer(), "diagnosis", pmd.Gaussian()).assumptions
+            'Gaussian classes with a covariance per class'
+        """
         return self._fitted.model.assumptions
 
     def check(self) -> Check:
-        """Can I act on this? The verdict `.ok`, and `.findings` in plain words, each with what to do."""
+        """Can I act on this?
+
+        Returns:
+            The verdict `.ok`, and `.findings` in plain words, each with what to do.
+
+        Examples:
+            >>> naive = pmd.fit(pmd.datasets.breast_cancer(), "diagnosis", pmd.Gaussian("diagonal"))
+            >>> naive.check().ok
+            False
+        """
         return Check(examine(self._fitted))
 
     def loo(self) -> "az.ELPDDataLOO":
-        """The leave-one-out log score of the labels given the features, a value per row, for `az.compare`.
+        """The leave-one-out log score of the labels given the features.
 
         It is in closed form where the model is conjugate, and by Pareto-smoothed importance
         sampling elsewhere. Any two fits to the same rows compare, whatever their transforms.
+
+        Returns:
+            The score, with a value for each row, as `az.compare` takes it.
+
+        Examples:
+            >>> cancer = pmd.datasets.breast_cancer()
+            >>> fits = [pmd.fit(cancer, "diagnosis", pmd.Gaussian(kind)) for kind in ("shared", "diagonal")]
+            >>> fits[0].loo().elpd > fits[1].loo().elpd
+            True
         """
         return loo(self._fitted)
 
@@ -91,18 +140,42 @@ class Fit(Classifier):
         """The maximum-likelihood classifier, which takes the estimates for the truth.
 
         Members of `Auto` have no such estimate, being pooled, and give their posterior's centre.
+
+        Returns:
+            A classifier with known parameters.
+
+        Examples:
+            >>> fit = pmd.fit([[1.0], [3.0], [7.0], [9.0]], ["low", "low", "high", "high"], pmd.Gaussian())
+            >>> fit.plug_in().predict([[4.9], [5.1]]).tolist()
+            ['low', 'high']
         """
         return Known(self._fitted.plug_in())
 
     def decide_left_out(
         self,
-        loss: Loss | Mapping[Any, Any] | pd.DataFrame | None = None,
+        loss: LossLike | None = None,
         *,
         prevalence: StatedPrevalence | None = None,
-        prevalence_counts: Mapping[Any, float] | pd.Series | None = None,
-        capacity: Mapping[Any, int] | None = None,
+        prevalence_counts: ByLabel[float] | None = None,
+        capacity: ByLabel[int] | None = None,
     ) -> Decisions:
-        """`decide` for the training rows, each by a fit that has not seen it."""
+        """`decide` for the training rows, each by a fit that has not seen it.
+
+        Args:
+            loss: The costs. None means minimum error.
+            prevalence: As for `decide`.
+            prevalence_counts: As for `decide`.
+            capacity: As for `decide`.
+
+        Returns:
+            Decisions whose `evaluate()` uses the training labels.
+
+        Examples:
+            >>> cancer = pmd.datasets.breast_cancer()
+            >>> left_out = pmd.fit(cancer, "diagnosis", pmd.Gaussian("shared")).decide_left_out()
+            >>> round(float((left_out.actions == cancer["diagnosis"]).mean()), 2)
+            0.96
+        """
         predictions = LeftOutPredictions.of(self._fitted)
         dataset = self._fitted.training_rows("Leaving rows out")
         problem = Problem.solve(
@@ -111,8 +184,24 @@ class Fit(Classifier):
         labels = pd.Series(dataset.classes.take(dataset.labels), predictions.index)
         return Decisions(problem, labels=labels, counts=dataset.weights)
 
-    def update(self, more: Any, target: Any, *, weights: Any = None) -> "Fit":
-        """A new fit to the rows so far and `more`; this one stays as it is. Arguments are as in `fit`."""
+    def update(self, more: Table, target: Column, *, weights: Column | None = None) -> "Fit":
+        """Learn from more rows.
+
+        Args:
+            more: The new rows, as for `fit`.
+            target: Their labels, as for `fit`.
+            weights: Their weights, as for `fit`.
+
+        Returns:
+            A new fit to the rows so far and `more`. This one stays as it is.
+
+        Examples:
+            >>> birds = pmd.datasets.penguins()
+            >>> fit = pmd.fit(birds[::2], "species", pmd.Gaussian("diagonal"))
+            >>> print(fit.update(birds[1::2], "species"))
+            Fit of Gaussian('diagonal') to 344 rows
+            ...
+        """
         known = self._fitted.schema, self._fitted.classes
         if is_dask(more):
             from pmdecide._data.dask.source import DaskSource
@@ -126,6 +215,9 @@ class Fit(Classifier):
         Args:
             path: The file.
             training_rows: Whether to put the rows in too; `model`, `loo` and `decide_left_out` need them.
+
+        Examples:
+            >>> pmd.fit(pmd.datasets.penguins(), "species", pmd.Gaussian("diagonal")).save("birds.nc")
         """
         storage.save(self._fitted, path, training_rows)
 
@@ -141,26 +233,42 @@ class Fit(Classifier):
 
 
 class Members(Displayed, Sequence[Fit]):
-    """A sequence of ordinary fits, each with its `weight` and `assumptions`."""
+    """A sequence of ordinary fits, each with its `weight` and `assumptions`.
+
+    Examples:
+        >>> members = pmd.fit(pmd.datasets.breast_cancer(), "diagnosis").members
+        >>> members[0].weight >= members[-1].weight
+        True
+    """
 
     def __init__(self, whole: Fit) -> None:
-        self._fitted = fitted = whole._fitted
-        alone = fitted.model.members == (fitted.model,)
-        self._fits = (
-            [whole]
-            if alone
-            else [Fit(fitted.member(m), float(w)) for m, w in enumerate(fitted.model.member_weights)]
-        )
+        fitted = whole._fitted
+        self._fitted = fitted
+        self._fits = [whole]
+        if fitted.model.members != (fitted.model,):
+            weights = fitted.model.member_weights.tolist()
+            self._fits = [Fit(fitted.member(position), weight) for position, weight in enumerate(weights)]
 
     def __len__(self) -> int:
         return len(self._fits)
 
-    def __getitem__(self, position: Any) -> Any:
+    @overload
+    def __getitem__(self, position: int) -> Fit: ...
+
+    @overload
+    def __getitem__(self, position: slice) -> list[Fit]: ...
+
+    def __getitem__(self, position: int | slice) -> Fit | list[Fit]:
         return self._fits[position]
 
     @property
     def table(self) -> pd.DataFrame:
-        """Each member's `weight`, and what it `assumes`."""
+        """Each member's `weight`, and what it `assumes`.
+
+        Examples:
+            >>> pmd.fit(pmd.datasets.breast_cancer(), "diagnosis").members.table.columns.tolist()
+            ['weight', 'assumes']
+        """
         return member_table(self._fitted)
 
     def _display(self) -> tuple[str, Sections]:
@@ -168,17 +276,17 @@ class Members(Displayed, Sequence[Fit]):
 
 
 def fit(
-    data: Any,
-    target: Any,
+    data: Table,
+    target: Column,
     model: ModelSpec | None = None,
     *,
-    weights: Any = None,
+    weights: Column | None = None,
     draws: int = 1000,
     chains: int = 4,
     sampler: Literal["auto", "exact", "nuts"] = "auto",
-    random_seed: int | np.random.Generator | None = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
-    **sampler_options: Any,
+    **sampler_options: object,
 ) -> Fit:
     """Learn what each class looks like, and how common it is.
 
@@ -195,8 +303,18 @@ def fit(
         random_seed: Fixes the draws, whenever they come to be made.
         progressbar: Whether work that takes more than two seconds shows a bar.
         **sampler_options: For `pm.sample`, such as `tune`, `target_accept`, `cores` and `nuts_sampler`.
+
+    Returns:
+        The fit, which predicts and decides.
+
+    Examples:
+        >>> cancer = pmd.datasets.breast_cancer()
+        >>> fit = pmd.fit(cancer[::2], "diagnosis", random_seed=1)
+        >>> fit.predict(cancer[1::2][:2]).tolist()
+        ['malignant', 'malignant']
     """
-    model, sampling = read_spec(model), read_sampling(chains, draws, random_seed, progressbar)
+    model = read_spec(model)
+    sampling = read_sampling(chains, draws, random_seed, progressbar)
     nuts = uses_nuts(model, sampler, sampler_options)
     if not is_dask(data):
         source: DataSource = read_training(data, target, weights)
@@ -212,5 +330,17 @@ def fit(
 
 
 def load(path: str | PathLike[str]) -> Fit:
-    """The fit that `Fit.save` wrote. Nothing in the file is run as code."""
+    """Open a saved fit. Nothing in the file is run as code.
+
+    Args:
+        path: A file that `Fit.save` wrote, in this release or an earlier one.
+
+    Returns:
+        The fit.
+
+    Examples:
+        >>> pmd.fit(pmd.datasets.penguins(), "species", pmd.Gaussian("diagonal")).save("birds.nc")
+        >>> pmd.load("birds.nc").classes
+        ['Adelie', 'Chinstrap', 'Gentoo']
+    """
     return Fit(storage.load(path))

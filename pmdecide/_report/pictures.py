@@ -52,13 +52,14 @@ class Pictures:
     """Draws each picture when a template asks for it.
 
     Attributes:
-        n_features: The number of numeric features that the model uses; zero for another model.
+        n_features: The number of numeric features in the model's density; zero if it has none.
         shows_ellipses: Whether regions in a plane come with the classes' ellipses and the boundaries' bands.
     """
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self.n_features = 0 if subject.fitted is None else len(subject.fitted.model.numeric_columns)
+        model = None if subject.fitted is None else subject.fitted.model
+        self.n_features = 0 if model is None or model.density is None else len(model.numeric_columns)
         self.shows_ellipses = len(subject.classes) <= _MOST_CLASSES_IN_DETAIL
 
     @property

@@ -123,7 +123,7 @@ class WhatIf:
     def missing_features(self) -> list[MissingFeature]:
         """The features that rows lack, the most lacked first. Empty unless the model can value them."""
         predictions = self._problem.predictions
-        if not isinstance(predictions, ModelPredictions):
+        if not isinstance(predictions, ModelPredictions) or predictions.fitted.model.density is None:
             return []
         missing = []
         for name in predictions.fitted.schema.features:

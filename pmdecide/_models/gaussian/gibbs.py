@@ -23,10 +23,10 @@ from pmdecide._models.sampling import Sampling
 
 _CHAINS = 4
 _USUAL_DRAWS = 1000  # for each chain; a fit with more draws than this gets longer chains too
-# The independent completions to aim for, per unit of missing information. They keep the simulation's error
-# in a log density near 0.03, and the draws' effective sample size near a thousand.
-_COMPLETIONS_PER_INFORMATION = 1000
-_MOST_COMPLETIONS = 400  # with which the worst row of a very small table is within about 0.02 of NUTS
+_EFFECTIVE_DRAWS = 1000  # to aim for in the parameters
+# The worst row's probability varies between completions by about this many times `_missing_information`.
+_SPREAD_PER_INFORMATION = 3.0
+_SIMULATION_ERROR = 0.015  # to aim for in that probability
 _LEAST_SWEEPS = 25  # for each chain; fewer would misstate the doubt that the missing cells cause
 _LEAST_WARM_UP, _WARM_UP_SHARE = 5, 0.1  # the chains start at EM's answer, so they need little
 # Work is counted in multiplications. A call from Python costs as much as this many.
@@ -109,8 +109,9 @@ def _sweeps_needed(spec: MemberSpec, statistics: Statistics) -> float:
     posterior = statistics.posterior(spec)
     assert isinstance(posterior, NormalWishart)
     missing_share = float((statistics.missing_counts / (statistics.completed.count + 1)).max())
-    information = max(missing_share, _missing_information(statistics, posterior))
-    completions = min(_COMPLETIONS_PER_INFORMATION * information, _MOST_COMPLETIONS)
+    for_draws = _EFFECTIVE_DRAWS * missing_share
+    spread = _SPREAD_PER_INFORMATION * _missing_information(statistics, posterior)
+    completions = max(for_draws, (spread / _SIMULATION_ERROR) ** 2)
     autocorrelation_time = (1 + missing_share) / (1 - missing_share)
     return min(completions * autocorrelation_time / _CHAINS, _USUAL_DRAWS)
 
