@@ -1,21 +1,49 @@
-"""Building blocks for a `with pm.Model():` block, and the call that turns its draws into a `Fit`."""
+"""Building blocks for a `with pm.Model():` block, and the call that turns its draws into a `Fit`.
 
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+Each function imports what it needs when it is called, so that `import pmdecide` does not import PyMC.
+"""
 
+from typing import TYPE_CHECKING
+
+import numpy as np
 import xarray as xr
 
 from pmdecide._data.grouped import Grouped
-from pmdecide._decisions.loss import as_loss
+from pmdecide._decisions.loss import LossLike, as_loss
 from pmdecide._public.fit import Fit
+from pmdecide._types import ByLabel, Column, Label, Table
 
 if TYPE_CHECKING:
     import pymc as pm
     from pytensor.tensor import TensorVariable
 
+    from pmdecide._pymc.expressions import TensorLike
 
-def coords(data: Any, target: Any, *, by: Hashable | None = None, weights: Any = None) -> dict[str, Any]:
-    """The coordinates for `pm.Model`: "class", "feature", "feature_bis", and the levels of the column `by`."""
+
+def coords(
+    data: Table, target: Column, *, by: Label | None = None, weights: Column | None = None
+) -> dict[str, np.ndarray]:
+    """The coordinates for a `pm.Model` that is to hold `class_conditional`.
+
+    Args:
+        data: The table, as for `fit`.
+        target: Its labels, as for `fit`.
+        by: A column that puts rows into groups, such as sites. It is not a feature.
+        weights: As for `fit`. A column of weights is not a feature either.
+
+    Returns:
+        The labels of "class", of "feature" and "feature_bis" (both the numeric columns), and of the
+        groups, under the name of the column `by`.
+
+    Examples:
+        >>> penguins = pmd.datasets.penguins()[["species", "island", "bill_length_mm", "bill_depth_mm"]]
+        >>> for dim, labels in pmd.coords(penguins, "species", by="island").items():
+        ...     print(dim, labels.tolist())
+        class ['Adelie', 'Chinstrap', 'Gentoo']
+        feature ['bill_length_mm', 'bill_depth_mm']
+        feature_bis ['bill_length_mm', 'bill_depth_mm']
+        island ['Biscoe', 'Dream', 'Torgersen']
+    """
     from pmdecide._models.sampled.own_model import table_coords
 
     return table_coords(Grouped.read(data, target, by, weights))
@@ -23,22 +51,23 @@ def coords(data: Any, target: Any, *, by: Hashable | None = None, weights: Any =
 
 def class_conditional(
     name: str,
-    data: Any,
-    target: Any,
+    data: Table,
+    target: Column,
     *,
-    mean: Any,
-    sd: Any = None,
-    covariance: Any = None,
-    chol: Any = None,
-    nu: Any = None,
-    prevalence: Any = None,
-    by: Hashable | None = None,
-    weights: Any = None,
+    mean: "TensorLike",
+    sd: "TensorLike | None" = None,
+    covariance: "TensorLike | None" = None,
+    chol: "TensorLike | None" = None,
+    nu: "TensorLike | None" = None,
+    prevalence: "TensorLike | ByLabel[float] | None" = None,
+    by: Label | None = None,
+    weights: Column | None = None,
 ) -> "TensorVariable":
     """Observe the numeric features, given each row's class, in the model in context.
 
     Missing cells are integrated out. Without `nu`, a gradient's cost does not grow with the rows.
-    Parameters follow the model's coordinates (see `coords`), and are broadcast over what they lack.
+    Parameters follow the model's coordinates (see `coords`), and are broadcast over what they lack: a
+    variable with named dimensions is matched by them, and anything else from the right.
 
     Args:
         name: The observed variable's name.
@@ -49,49 +78,107 @@ def class_conditional(
         covariance: In place of `sd`, over (`by`, class, feature, feature_bis).
         chol: In place of `covariance`, its Cholesky factor.
         nu: Makes the classes Student-t, with these degrees of freedom.
-        prevalence: Over (`by`, class). If given, the labels are observed too.
+        prevalence: Over (`by`, class), or a mapping by class. If given, the labels are observed too.
         by: A column that puts rows into groups, such as sites. It is not a feature.
         weights: As for `fit`.
+
+    Returns:
+        The observed variable, over (`<name>_row`, feature).
+
+    Examples:
+        >>> import pymc as pm
+        >>> penguins = pmd.datasets.penguins()[["species", "bill_length_mm", "bill_depth_mm"]].dropna()
+        >>> with pm.Model(coords=pmd.coords(penguins, "species")) as model:
+        ...     mean = pm.Normal("mean", [45, 17], 10, dims=("class", "feature"))
+        ...     sd = pm.HalfNormal("sd", 5, dims="feature")
+        ...     bills = pmd.class_conditional("bills", penguins, "species", mean=mean, sd=sd)
+        >>> model.observed_RVs
+        [bills]
+        >>> model.named_vars_to_dims["bills"]
+        ('bills_row', 'feature')
     """
-    from pmdecide._models.sampled.own_model import Shapes, check_coords, observe
+    from pmdecide._models.sampled.own_model import Components, check_coords, observe
 
     table = Grouped.read(data, target, by, weights)
     check_coords(table)
-    return observe(name, table, Shapes.of(table.by, mean, sd, covariance, chol), prevalence, nu)
+    components = Components.read(table.by, mean, sd, covariance, chol)
+    return observe(name, table, components, prevalence, nu)
 
 
 def class_probabilities(
-    new: Any,
+    new: Table,
     *,
-    mean: Any,
-    prevalence: Any,
-    sd: Any = None,
-    covariance: Any = None,
-    chol: Any = None,
-    nu: Any = None,
-    by: Hashable | None = None,
+    mean: "TensorLike",
+    prevalence: "TensorLike | ByLabel[float]",
+    sd: "TensorLike | None" = None,
+    covariance: "TensorLike | None" = None,
+    chol: "TensorLike | None" = None,
+    nu: "TensorLike | None" = None,
+    by: Label | None = None,
 ) -> "TensorVariable":
-    """P(class | numeric features, parameters) for the rows of `new`, as an expression over (row, class).
+    """P(class | numeric features, parameters) for new rows, as an expression in the model in context.
 
-    The parameters are as for `class_conditional`; `prevalence` may also be a mapping by class.
+    Missing cells are integrated out. Parameters are matched and broadcast as in `class_conditional`.
+
+    Args:
+        new: A table with the model's features, and with the column `by` if one is named.
+        mean: Over (`by`, class, feature).
+        prevalence: Over (`by`, class), or a mapping by class.
+        sd: For independent features, over (`by`, class, feature).
+        covariance: In place of `sd`, over (`by`, class, feature, feature_bis).
+        chol: In place of `covariance`, its Cholesky factor.
+        nu: Makes the classes Student-t, with these degrees of freedom.
+        by: The column that holds each row's group.
+
+    Returns:
+        An expression over (row, class), with classes in the order of the model's coordinate.
+
+    Examples:
+        >>> import pymc as pm
+        >>> new = pd.DataFrame({"marker": [1.0, 3.0]})
+        >>> with pm.Model(coords={"class": ["well", "ill"], "feature": ["marker"]}):
+        ...     p = pmd.class_probabilities(
+        ...         new, mean=[[0.0], [2.0]], sd=1.0, prevalence={"well": 0.8, "ill": 0.2}
+        ...     )
+        >>> p.eval(mode="FAST_COMPILE").round(2)
+        array([[0.8 , 0.2 ],
+               [0.07, 0.93]])
     """
-    from pmdecide._models.sampled.own_model import Shapes, probabilities
+    from pmdecide._models.sampled.own_model import Components, probabilities
 
-    return probabilities(new, by, Shapes.of(by, mean, sd, covariance, chol), prevalence, nu)
+    components = Components.read(by, mean, sd, covariance, chol)
+    return probabilities(new, by, components, prevalence, nu)
 
 
-def risk(probabilities: "TensorVariable", loss: Any = None) -> "TensorVariable":
-    """Each action's expected cost, as an expression over (row, action), with actions in the loss's order.
+def risk(probabilities: "TensorVariable", loss: LossLike | None = None) -> "TensorVariable":
+    """Each action's expected cost, as an expression in the model in context.
 
-    The last axis of `probabilities` follows the coordinate "class" of the model in context.
+    Args:
+        probabilities: Over (row, class), with classes in the order of the model's coordinate, as
+            `class_probabilities` gives them.
+        loss: The cost of each action for each class, the same for all rows. By default the actions are
+            the classes, and each error costs one.
+
+    Returns:
+        An expression over (row, action), with actions in the loss's order.
+
+    Examples:
+        >>> import pymc as pm
+        >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+        >>> with pm.Model(coords={"class": ["well", "ill"]}):
+        ...     risks = pmd.risk(pm.math.constant([[0.95, 0.05], [0.6, 0.4]]), loss)
+        >>> risks.eval(mode="FAST_COMPILE").round(2)
+        array([[0.45, 0.95],
+               [3.6 , 0.6 ]])
     """
     from pmdecide._models.sampled.own_model import model_classes
 
     classes = model_classes()
-    return probabilities @ as_loss(loss, classes)._for(classes)[1].T
+    _, costs = as_loss(loss, classes)._for(classes)
+    return probabilities @ costs.T
 
 
-def from_pymc(idata: xr.DataTree, model: "pm.Model | None" = None, *, group: Any = None) -> Fit:
+def from_pymc(idata: xr.DataTree, model: "pm.Model | None" = None, *, group: Label | None = None) -> Fit:
     """The `Fit` that a model with a `class_conditional` likelihood, and its draws, amount to.
 
     Args:
@@ -99,7 +186,25 @@ def from_pymc(idata: xr.DataTree, model: "pm.Model | None" = None, *, group: Any
         model: The model; by default, the one in context.
         group: Where the likelihood has a `by`, the level to decide for. It may be one that the
             model's coordinate lists and no row has, such as a new site.
+
+    Returns:
+        A fit that predicts and decides from those draws. Its `model` is the one given.
+
+    Examples:
+        To be quick, this example takes the draws of an exact fit in place of `idata = pm.sample()`.
+
+        >>> import pymc as pm
+        >>> penguins = pmd.datasets.penguins()[["species", "bill_length_mm", "bill_depth_mm"]].dropna()
+        >>> idata = pmd.fit(penguins, "species", pmd.Gaussian("diagonal"), draws=250, random_seed=0).idata
+        >>> with pm.Model(coords=pmd.coords(penguins, "species")) as model:
+        ...     mean = pm.Normal("mean", [45, 17], 10, dims=("class", "feature"))
+        ...     sd = pm.HalfNormal("sd", 5, dims=("class", "feature"))
+        ...     bills = pmd.class_conditional("bills", penguins, "species", mean=mean, sd=sd)
+        >>> fit = pmd.from_pymc(idata, model)
+        >>> new = pd.DataFrame({"bill_length_mm": [38.0, 48.0], "bill_depth_mm": [18.0, 15.0]})
+        >>> fit.decide(new).actions.tolist()
+        ['Adelie', 'Gentoo']
     """
-    from pmdecide._models.sampled.own_model import fit_from_draws
+    from pmdecide._models.sampled.own_fit import fit_from_draws
 
     return Fit(fit_from_draws(idata, model, group))

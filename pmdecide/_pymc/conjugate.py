@@ -1,4 +1,4 @@
-"""Conjugate priors as PyMC variables, named as in the tree of exact draws."""
+"""Conjugate priors as variables of the model in context, named as in the tree of exact draws."""
 
 import numpy as np
 import pymc as pm
@@ -10,133 +10,132 @@ from pmdecide._math.arrays import CovarianceType, Floats
 from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
 from pmdecide._math.densities import LOG_2PI, log_determinants
 from pmdecide._math.likelihood import Terms
-from pmdecide._pymc.geometry import Bartlett, ScaledLog, Whitened
-from pmdecide._pymc.ops import Tensor, chi_squares, kernels, normals, random_variable
+from pmdecide._pymc.expressions import Tensor
+from pmdecide._pymc.geometry import Whitened, is_correlated
+from pmdecide._pymc.ops import unnormalised_log_density
+from pmdecide._pymc.random_variables import (
+    Rng,
+    draw_bartlett_factor,
+    draw_chi_square,
+    draw_normal,
+    random_variable,
+)
+from pmdecide._pymc.spread import (
+    add_covariance_and_sd,
+    drop_shared_axes,
+    restore_shared_axes,
+    sd_transform,
+    typical_covariance,
+)
 
 
-def squeezed(values: Floats, structure: CovarianceType) -> Floats:
-    """`values` `(G, ...)` without the axes that the structure's variables lack."""
-    return {"spherical": values.flat[0], "shared": values[0]}.get(structure, values)
-
-
-def stacked(spread: Tensor, structure: CovarianceType, d: int) -> Tensor:
-    """A variable for the spread as `(G, d, d)` or `(G, d)`."""
-    if structure == "spherical":
-        return spread * np.ones((1, d))
-    return spread[None] if structure == "shared" else spread
-
-
-def diagonal_sd(covariance: Tensor) -> Tensor:
-    return pt.sqrt((covariance * np.eye(covariance.type.shape[-1])).sum(axis=-1))
-
-
-def register_covariance(
-    name: str, variable: Tensor, guide: NormalWishart, structure: CovarianceType
-) -> Tensor:
-    transform = Bartlett(squeezed(guide.factor, structure), squeezed(guide.spare_dof, structure))
-    dims = (*sd_dims(structure), "feature_bis")
-    return pm.modelcontext(None).register_rv(variable, name, dims=dims, default_transform=transform)
-
-
-def sd_transform(guide: NormalGamma, structure: CovarianceType) -> ScaledLog:
-    centre, width = np.sqrt(guide.scale / guide.dof), 1 / np.sqrt(2 * np.maximum(guide.dof, 1.0))
-    return ScaledLog(squeezed(centre, structure), squeezed(width, structure))
-
-
-def conjugate_spread(prior: Conjugate, guide: Conjugate, structure: CovarianceType) -> Tensor:
-    """Add `sd` and any `covariance`, and give the stacked spread. `guide` is near the posterior."""
-    d = prior.mean.shape[1]
+def conjugate_spread(prior: Conjugate, approximation: Conjugate, covariance_type: CovarianceType) -> Tensor:
+    """Add `sd`, and `covariance` if features are correlated. Returns the spread."""
     if isinstance(prior, NormalGamma):
-        assert isinstance(guide, NormalGamma)
-        return stacked(_root_inverse_gamma(prior, guide, structure), structure, d)
-    assert isinstance(guide, NormalWishart)
-    covariance = register_covariance(
-        "covariance", _inverse_wishart(prior, guide, structure), guide, structure
-    )
-    pm.Deterministic("sd", diagonal_sd(covariance), dims=sd_dims(structure))
-    return stacked(covariance, structure, d)
-
-
-def conjugate_mean(spread: Tensor, prior: Conjugate, guide: Conjugate) -> Tensor:
-    """Add `mean`, given the stacked spread."""
-    if spread.ndim == 2:
-        variable = pm.Normal.dist(prior.mean, spread / np.sqrt(prior.strength), size=prior.mean.shape)
-        narrowing = np.sqrt(prior.strength / guide.strength)
+        assert isinstance(approximation, NormalGamma)
+        transform = sd_transform(approximation, covariance_type)
+        sd_prior = _root_inverse_gamma(prior, covariance_type, start=transform.centre)
+        dims = sd_dims(covariance_type) or None
+        variable = pm.modelcontext(None).register_rv(sd_prior, "sd", dims=dims, default_transform=transform)
     else:
-        variable, narrowing = _normal_given(spread, prior, guide), guide.strength**-0.5
-    transform = Whitened(guide.mean, narrowing, lambda *inputs: inputs[-1])
+        assert isinstance(approximation, NormalWishart)
+        start = typical_covariance(approximation, covariance_type)
+        covariance_prior = _inverse_wishart(prior, covariance_type, start)
+        variable = add_covariance_and_sd(covariance_prior, approximation, covariance_type)
+    return restore_shared_axes(variable, covariance_type, n_features=prior.mean.shape[1])
+
+
+def conjugate_mean(spread: Tensor, prior: Conjugate, approximation: Conjugate) -> Tensor:
+    """Add `mean` `(K, d)`, which is normal given the `spread`."""
+    # The transform scales the distribution's last input: the covariance, or else the prior's own sd.
+    if is_correlated(spread):
+        mean_prior = _normal_given_covariance(spread, prior, start=approximation.mean)
+        scale = approximation.strength**-0.5
+    else:
+        mean_prior = pm.Normal.dist(prior.mean, spread / np.sqrt(prior.strength), size=prior.mean.shape)
+        scale = np.sqrt(prior.strength / approximation.strength)
     return pm.modelcontext(None).register_rv(
-        variable, "mean", dims=("class", "feature"), default_transform=transform
+        mean_prior, "mean", dims=("class", "feature"), default_transform=Whitened(approximation.mean, scale)
     )
-
-
-def _root_inverse_gamma(prior: NormalGamma, guide: NormalGamma, structure: CovarianceType) -> Tensor:
-    dof, scale = squeezed(prior.dof, structure), squeezed(prior.scale, structure)
-    constant = np.log(2) + dof / 2 * np.log(scale / 2) - gammaln(dof / 2)
-
-    def draw(rng: Tensor) -> tuple[Tensor, Tensor]:
-        rng, squares = chi_squares(rng, dof, np.shape(scale))
-        return rng, pt.sqrt(scale / squares)
-
-    def log_density(sd: Tensor) -> Tensor:
-        return constant - (dof + 1) * pt.log(sd) - scale / (2 * sd**2)
-
-    transform = sd_transform(guide, structure)
-    variable = random_variable("RootInverseGamma", [], draw, log_density, transform.centre, 0)
-    dims = sd_dims(structure) or None
-    return pm.modelcontext(None).register_rv(variable, "sd", dims=dims, default_transform=transform)
-
-
-def bartlett_draw(rng: Tensor, dof: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """Lower triangular `shape`, with normals below a diagonal whose squares are χ²(`dof`)."""
-    rng, below = normals(rng, shape)
-    rng, squares = chi_squares(rng, dof, shape[:-1])
-    return rng, below * np.tri(shape[-1], k=-1) + pt.sqrt(squares)[..., None] * np.eye(shape[-1])
 
 
 def scatter_log_likelihood(root: Floats, count: Floats, covariance: Tensor) -> Tensor:
-    """Up to a constant, that of `count` `(G,)` normal residuals whose scatter is `root` rootᵀ `(G, d, d)`."""
+    """Up to a constant, that of `count` `(G,)` normal residuals whose scatter is `root` rootᵀ `(G, d, d)`.
+
+    It is the sum over the G covariances of −(count log det Σ + tr(Σ⁻¹ scatter)) / 2.
+    """
     n_groups, d, _ = root.shape
     n_terms = n_groups * d
-    groups = np.repeat(np.arange(n_groups), d)
-    from_zero = np.full(n_terms, -1)
+    # Each of a root's d columns stands for a residual, and carries an equal part of the count.
     terms, _ = Terms.of(
-        root.mT.reshape(n_terms, d), from_zero, groups, np.repeat(count / d, d), np.ones(n_terms)
+        x=root.mT.reshape(n_terms, d),
+        owner=np.zeros(n_terms, int),
+        group=np.repeat(np.arange(n_groups), d),
+        count=np.repeat(count / d, d),
+        weight=np.ones(n_terms),
     )
-    return kernels(terms, np.zeros((1, d)), covariance)[0]
+    total, _ = unnormalised_log_density(terms, mean=np.zeros((1, d)), covariance=covariance)
+    return total
 
 
-def _inverse_wishart(prior: NormalWishart, guide: NormalWishart, structure: CovarianceType) -> Tensor:
-    """PyMC has none, and its Wishart rounds the degrees of freedom."""
+def _root_inverse_gamma(prior: NormalGamma, covariance_type: CovarianceType, start: Floats) -> Tensor:
+    """The distribution of σ, where σ² ~ InvGamma(dof / 2, scale / 2)."""
+    dof = drop_shared_axes(prior.dof, covariance_type)
+    scale = drop_shared_axes(prior.scale, covariance_type)
+    log_constant = np.log(2) + dof / 2 * np.log(scale / 2) - gammaln(dof / 2)
+
+    def draw(rng: Rng) -> tuple[Rng, Tensor]:
+        rng, chi_squares = draw_chi_square(rng, dof, np.shape(scale))
+        return rng, pt.sqrt(scale / chi_squares)
+
+    def log_density(sd: Tensor) -> Tensor:
+        return log_constant - (dof + 1) * pt.log(sd) - scale / (2 * sd**2)
+
+    return random_variable("RootInverseGamma", [], draw, log_density, start, ndim_supp=0)
+
+
+def _inverse_wishart(prior: NormalWishart, covariance_type: CovarianceType, start: Floats) -> Tensor:
+    """Σ ~ InvWishart(dof, scale). PyMC has none, and its Wishart rounds the degrees of freedom."""
     d = prior.scale.shape[-1]
-    dof, factor = prior.dof[:, 0], squeezed(prior.factor, structure)
-    constant = (dof / 2 * (log_determinants(prior.factor) - d * np.log(2)) - multigammaln(dof / 2, d)).sum()
+    dof = prior.dof[:, 0]
+    factor = drop_shared_axes(prior.factor, covariance_type)
+    diagonal_dof = drop_shared_axes(prior.spare_dof, covariance_type) + np.arange(d)
+    log_constants = dof / 2 * (log_determinants(prior.factor) - d * np.log(2)) - multigammaln(dof / 2, d)
 
-    def draw(rng: Tensor) -> tuple[Tensor, Tensor]:
-        rng, bartlett = bartlett_draw(rng, squeezed(prior.spare_dof, structure) + np.arange(d), factor.shape)
+    def draw(rng: Rng) -> tuple[Rng, Tensor]:
+        rng, bartlett = draw_bartlett_factor(rng, diagonal_dof, factor.shape)
         upper = pt.linalg.solve_triangular(bartlett.mT, factor.mT, lower=False, b_ndim=2)
         return rng, upper.mT @ upper
 
     def log_density(covariance: Tensor) -> Tensor:
-        return constant + scatter_log_likelihood(prior.factor, dof + d + 1, stacked(covariance, structure, d))
+        spread = restore_shared_axes(covariance, covariance_type, d)
+        return log_constants.sum() + scatter_log_likelihood(prior.factor, dof + d + 1, spread)
 
-    start = squeezed(guide.typical().covariance[0], structure)
-    return random_variable("InverseWishart", [], draw, log_density, start, start.ndim)
+    return random_variable("InverseWishart", [], draw, log_density, start, ndim_supp=start.ndim)
 
 
-def _normal_given(covariance: Tensor, prior: Conjugate, guide: Conjugate) -> Tensor:
+def _normal_given_covariance(covariance: Tensor, prior: Conjugate, start: Floats) -> Tensor:
+    """The means `(K, d)`, where μ ~ N(mean, Σ / strength) and `covariance` is `(G, d, d)`."""
     n_classes, d = prior.mean.shape
-    each, strength = np.arange(n_classes), prior.strength[:, 0]
-    terms, _ = Terms.of(prior.mean, each, each * (not prior.shared), np.ones(n_classes), strength)
-    constant = d / 2 * (np.log(strength) - LOG_2PI).sum()
+    classes = np.arange(n_classes)
+    strength = prior.strength[:, 0]
+    # The density is symmetric in μ and its prior mean, so the latter can play the part of a row.
+    terms, _ = Terms.of(
+        x=prior.mean,
+        owner=classes,
+        group=np.zeros_like(classes) if prior.shared else classes,
+        count=np.ones(n_classes),
+        weight=strength,
+    )
+    log_constant = d / 2 * (np.log(strength) - LOG_2PI).sum()
 
-    def draw(rng: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
-        rng, noise = normals(rng, (n_classes, 1, d))
-        return rng, prior.mean + (pt.linalg.cholesky(covariance) * noise).sum(axis=-1) / np.sqrt(
-            prior.strength
-        )
+    def draw(rng: Rng, covariance: Tensor) -> tuple[Rng, Tensor]:
+        rng, noise = draw_normal(rng, (n_classes, 1, d))
+        residuals = (pt.linalg.cholesky(covariance) * noise).sum(axis=-1)
+        return rng, prior.mean + residuals / np.sqrt(prior.strength)
 
     def log_density(mean: Tensor, covariance: Tensor) -> Tensor:
-        return constant + kernels(terms, mean, covariance)[0]
+        total, _ = unnormalised_log_density(terms, mean, covariance)
+        return log_constant + total
 
-    return random_variable("MvNormal", [covariance], draw, log_density, guide.mean, 2)
+    return random_variable("MvNormal", [covariance], draw, log_density, start, ndim_supp=2)

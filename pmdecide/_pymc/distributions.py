@@ -7,20 +7,15 @@ import pymc as pm
 from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import rvs_in_graph
-from pytensor.tensor import TensorVariable
 
 from pmdecide._math.arrays import Floats
+from pmdecide._pymc.expressions import UNCOMPILED, Tensor, value_of
 
 # A mean whose standard error is a larger share of the draws' size than this rests on a few extreme draws.
 _MOST_RELATIVE_ERROR = 0.08
 
-# PyTensor's mode for running a graph as it is. Compiling would take longer than drawing.
-_UNCOMPILED = "FAST_COMPILE"
 
-
-def draw_jointly(
-    variables: Mapping[str, TensorVariable], n_draws: int, seed: int
-) -> dict[str, tuple[Floats, float]]:
+def draw_jointly(variables: Mapping[str, Tensor], n_draws: int, seed: int) -> dict[str, tuple[Floats, float]]:
     """The draws `(n_draws,)` and the mean of each scalar variable. The keys name the variables in errors.
 
     A variable that several entries share takes one value in each draw.
@@ -28,21 +23,23 @@ def draw_jointly(
     for what, variable in variables.items():
         if variable.ndim:
             raise ValueError(f"{what} is a distribution of several numbers. Give a distribution of one.")
-    all_draws = pm.draw(list(variables.values()), n_draws, random_seed=seed, mode=_UNCOMPILED)
+    all_draws = pm.draw(list(variables.values()), n_draws, random_seed=seed, mode=UNCOMPILED)
     drawn = {}
     for (what, variable), draws in zip(variables.items(), all_draws, strict=True):
-        exact = _exact_mean(variable)
-        drawn[what] = draws, _mean_of_draws(draws, what) if exact is None else exact
+        expectation = _exact_mean(variable)
+        if expectation is None:
+            expectation = _mean_of_draws(draws, what)
+        drawn[what] = (draws, expectation)
     return drawn
 
 
-def _exact_mean(variable: TensorVariable) -> float | None:
+def _exact_mean(variable: Tensor) -> float | None:
     """The mean by PyMC's formula; None if there is none, or if it is not finite."""
     # With random parameters, the formula would give the mean at one draw of them.
     if variable.owner is None or rvs_in_graph(variable.owner.inputs):
         return None
     try:
-        exact = float(mean(variable).eval(mode=_UNCOMPILED))
+        exact = float(value_of(mean(variable)))
     except (NotImplementedError, UndefinedMomentException):
         return None
     return exact if np.isfinite(exact) else None

@@ -1,215 +1,219 @@
-"""What PyTensor and PyMC lack: a compiled likelihood, a shortcut to its sum, and variables made of closures."""
+"""The compiled kernels of the likelihood and of the transforms, as PyTensor operations with gradients.
+
+A cotangent is the gradient of the log posterior for one of an operation's outputs; `pullback` turns the
+cotangents into gradients for the inputs. Every input is copied before a kernel sees it: copies are all
+writable and in C order, so that one compiled version of the kernel serves every graph.
+"""
 
 import inspect
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
-from pymc.logprob.abstract import _logprob
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented
-from pytensor.graph import Apply, Op, node_rewriter
+from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
-from pytensor.tensor.math import Sum
-from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
-from pmdecide._math import likelihood, whitening
+from pmdecide._math import kernels, likelihood, whitening
+from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.likelihood import Terms, log_kernels
+from pmdecide._pymc.expressions import Tensor, TensorLike
 
-type Tensor = Any
+type OutputCells = list[list[np.ndarray | None]]
+"""Where `Op.perform` puts its results: a list of one item for each output."""
+
+type _Kernel = Callable[..., tuple[Floats, ...]]
+type _Shape = tuple[int | None, ...]
+
+_NU_OF_NORMAL = 0.0  # how `log_kernels` is told that the density is normal
 
 
-def _fresh(array: Any) -> Any:
-    """Copies are all writable and in C order, so that one compiled kernel serves every graph."""
-    return array.copy()
+def unnormalised_log_density(
+    terms: Terms, mean: TensorLike, covariance: Tensor, nu: TensorLike | None = None
+) -> tuple[Tensor, Tensor]:
+    """The sum of the terms' log densities less their constants, and each one's `(R,)`.
+
+    `mean` is `(M, d)` and `covariance` `(G, d, d)`. The density is Student-t, or normal if `nu` is None.
+    """
+    parameters = [mean, covariance, _NU_OF_NORMAL if nu is None else nu]
+    as_doubles = [pt.cast(pt.as_tensor(parameter), "float64") for parameter in parameters]
+    total, by_term, *_ = _LogKernels()(*as_doubles, *terms)
+    return total, by_term
+
+
+def bartlett_covariance(z: Tensor, upper: Floats, pivots: Floats) -> Tensor:
+    """The covariances `(G, d, d)` at the free coordinates `z`; see `whitening.bartlett_covariance`."""
+    no_cotangent = np.empty((0, 0, 0))
+    covariance, _ = _BartlettCovariance()(z, upper, pivots, no_cotangent)
+    return covariance
+
+
+def coloured(covariance: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+    """L z `(K, d)` and log det L `(K,)`, where L is the Cholesky factor of `covariance` `(G, d, d)`."""
+    no_cotangents = [np.empty((0, 0)), np.empty(0)]
+    rows, log_determinants, *_ = _Coloured()(covariance, z, *no_cotangents)
+    return rows, log_determinants
+
+
+def _is_connected(cotangent: Variable) -> bool:
+    """Whether the output that has this cotangent affects what is being differentiated."""
+    return not isinstance(cotangent.type, DisconnectedType)
+
+
+def _cache_key(module: ModuleType) -> int:
+    """A checksum of all the source that goes into compiling a kernel of `module`, with the compiler's flags."""
+    shared_sources = sorted(Path(inspect.getfile(kernels)).parent.glob("*.py"))
+    sources = [Path(__file__), Path(inspect.getfile(module)), *shared_sources]
+    return zlib.crc32(b"".join(source.read_bytes() for source in sources))
 
 
 class _LogKernels(Op):
-    """`log_kernels` as one node, however many patterns: the sum, the rows' values, the sum's gradients."""
+    """`log_kernels` as one node, however many patterns of missing cells there are.
+
+    Its inputs are the parameters (mean, covariance and nu), and then the fields of `Terms`. Its outputs
+    are the sum of the log densities, each term's, and the sum's gradient for each parameter.
+    """
 
     __props__ = ()
+    n_parameters = 3
 
-    def make_node(self, *inputs: Any) -> Apply:
-        mean, covariance, tails, count, *rest = map(pt.as_tensor, inputs)
-        outputs = [pt.dscalar(), count.type(), mean.type(), covariance.type(), pt.dscalar()]
-        return Apply(self, [mean, covariance, tails, count, *rest], outputs)
+    def make_node(self, *inputs: TensorLike) -> Apply:
+        tensors = [pt.as_tensor(value) for value in inputs]
+        mean, covariance, _, counts, *_ = tensors
+        outputs = [pt.dscalar(), counts.type(), mean.type(), covariance.type(), pt.dscalar()]
+        return Apply(self, tensors, outputs)
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        values, *gradients = log_kernels(*map(_fresh, inputs[:2]), float(inputs[2]), *map(_fresh, inputs[3:]))
-        for output, value in zip(outputs, [values.sum(), values, *gradients], strict=True):
-            output[0] = np.asarray(value)
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: OutputCells) -> None:
+        mean, covariance, nu, *terms = (array.copy() for array in inputs)
+        by_term, *gradients = log_kernels(mean, covariance, float(nu), *terms)
+        for cell, value in zip(outputs, [by_term.sum(), by_term, *gradients], strict=True):
+            cell[0] = np.asarray(value)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[position < 3] * 5 for position in range(len(node.inputs))]
+        is_parameter = [position < self.n_parameters for position in range(len(node.inputs))]
+        return [[connected] * len(node.outputs) for connected in is_parameter]
 
-    def pullback(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Any) -> list[Tensor]:
-        of_sum, of_rows, *second = (None if isinstance(c.type, DisconnectedType) else c for c in cotangents)
-        if any(cotangent is not None for cotangent in second):
-            gradients = [grad_not_implemented(self, i, inputs[i]) for i in range(3)]
-        elif of_rows is None:
-            gradients = [of_sum * gradient for gradient in outputs[2:]]
+    def pullback(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Variable]
+    ) -> list[Variable]:
+        parameters = inputs[: self.n_parameters]
+        terms = inputs[self.n_parameters :]
+        total_cotangent, term_cotangent, *gradient_cotangents = cotangents
+
+        if any(map(_is_connected, gradient_cotangents)):  # a second derivative is asked for
+            gradients = [grad_not_implemented(self, i, parameter) for i, parameter in enumerate(parameters)]
+        elif _is_connected(term_cotangent):
+            # A term is linear in its two multipliers, so a weighted sum of terms is the sum of other terms.
+            factor = term_cotangent + total_cotangent if _is_connected(total_cotangent) else term_cotangent
+            counts, weights, *other_fields = terms
+            _, _, *gradients = self(*parameters, counts * factor, weights * factor, *other_fields)
         else:
-            factor = of_rows if of_sum is None else of_rows + of_sum
-            gradients = self(*inputs[:3], inputs[3] * factor, inputs[4] * factor, *inputs[5:])[2:]
-        return [*gradients, *(disconnected_type() for _ in inputs[3:])]
+            _, _, *total_gradients = outputs
+            gradients = [total_cotangent * gradient for gradient in total_gradients]
+        return [*gradients, *(disconnected_type() for _ in terms)]
 
 
 @register_funcify_default_op_cache_key(_LogKernels)
-def _compile_log_kernels(op: Op, **_: Any) -> tuple[Callable[..., Any], int]:
+def _compile_log_kernels(op: _LogKernels, **_: object) -> tuple[_Kernel, int]:
     @numba_njit
-    def call(mean, covariance, tails, count, weight, x, owner, starts, group, seen):  # type: ignore[no-untyped-def]
-        values, by_mean, by_covariance, by_tails = log_kernels(
-            mean.copy(), covariance.copy(), tails.item(), count.copy(), weight.copy(), x.copy(), owner.copy(),
-            starts.copy(), group.copy(), seen.copy(),
-        )  # fmt: skip
-        return np.asarray(values.sum()), values, by_mean, by_covariance, np.asarray(by_tails)
+    def call(
+        mean: Floats,
+        covariance: Floats,
+        nu: Floats,
+        counts: Floats,
+        weights: Floats,
+        x: Floats,
+        owner: Ints,
+        starts: Ints,
+        group: Ints,
+        seen: Bools,
+    ) -> tuple[Floats, ...]:
+        by_term, mean_gradient, covariance_gradient, nu_gradient = log_kernels(
+            mean.copy(),
+            covariance.copy(),
+            nu.item(),
+            counts.copy(),
+            weights.copy(),
+            x.copy(),
+            owner.copy(),
+            starts.copy(),
+            group.copy(),
+            seen.copy(),
+        )
+        return np.asarray(by_term.sum()), by_term, mean_gradient, covariance_gradient, np.asarray(nu_gradient)
 
-    return call, zlib.crc32(inspect.getsource(likelihood).encode())
+    return call, _cache_key(likelihood)
 
 
-def kernels(terms: Terms, mean: Tensor, covariance: Tensor, tails: Tensor = None) -> tuple[Tensor, Tensor]:
-    """The sum of the terms' log densities less their constants, and each one's."""
-    parameters = (
-        pt.cast(pt.as_tensor(p), "float64") for p in (mean, covariance, 0.0 if tails is None else tails)
-    )
-    return tuple(_LogKernels()(*parameters, *terms)[:2])
+class _WhiteningOp(Op):
+    """A `kernel` of `whitening`, which is both a map and its pullback.
 
-
-class _Whitening(Op):
-    """A kernel of `whitening`, which takes four arrays; output i has the type of input `like[i]`."""
+    The map has `n_results` results, and gradients for as many arguments, which come first. The kernel's
+    four inputs are the map's arguments and then a cotangent for each result; its outputs are the results
+    and then the gradients.
+    """
 
     __props__ = ()
-    kernel: Any
-    like: tuple[int, ...]
+    kernel: _Kernel
+    n_results: int
 
-    def make_node(self, *inputs: Any) -> Apply:
-        tensors = [pt.as_tensor(one) for one in inputs]
-        return Apply(self, tensors, [pt.tensor(shape=self.shape(tensors, i)) for i in self.like])
+    def output_shapes(self, inputs: Sequence[Tensor]) -> list[_Shape]:
+        raise NotImplementedError
 
-    def shape(self, inputs: Sequence[Tensor], like: int) -> tuple[int, ...]:
-        return inputs[like].type.shape
+    def make_node(self, *inputs: TensorLike) -> Apply:
+        tensors = [pt.as_tensor(value) for value in inputs]
+        return Apply(self, tensors, [pt.tensor(shape=shape) for shape in self.output_shapes(tensors)])
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        for output, value in zip(outputs, self.kernel(*map(_fresh, inputs)), strict=True):
-            output[0] = value
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], outputs: OutputCells) -> None:
+        values = self.kernel(*(array.copy() for array in inputs))
+        for cell, value in zip(outputs, values, strict=True):
+            cell[0] = value
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        """Half the outputs are values, and depend on as many inputs; the others are their gradients."""
-        half = len(self.like) // 2
-        return [[i < half and j < half for j in range(2 * half)] for i in range(4)]
+        n = self.n_results
+        return [[position < n] * n + [False] * n for position in range(len(node.inputs))]
 
-    def pullback(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Any) -> list[Tensor]:
-        half = len(self.like) // 2
-        given = [
-            np.zeros(output.type.shape) if isinstance(cotangent.type, DisconnectedType) else cotangent
-            for output, cotangent in zip(outputs[:half], cotangents, strict=False)
+    def pullback(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Variable]
+    ) -> list[Variable]:
+        n = self.n_results
+        result_cotangents = [
+            cotangent if _is_connected(cotangent) else np.zeros(result.type.shape)
+            for result, cotangent in zip(outputs[:n], cotangents[:n], strict=True)
         ]
-        return [*self(*inputs[:-half], *given)[half:], *(disconnected_type() for _ in inputs[half:])]
+        arguments = inputs[:-n]
+        gradients = self(*arguments, *result_cotangents)[n:]
+        return [*gradients, *(disconnected_type() for _ in inputs[n:])]
 
 
-class BartlettCovariance(_Whitening):
-    kernel, like = staticmethod(whitening.bartlett_covariance), (1, 0)
+class _BartlettCovariance(_WhiteningOp):
+    kernel = staticmethod(whitening.bartlett_covariance)
+    n_results = 1
+
+    def output_shapes(self, inputs: Sequence[Tensor]) -> list[_Shape]:
+        z, upper, *_ = inputs
+        return [upper.type.shape, z.type.shape]
 
 
-class Coloured(_Whitening):
-    kernel, like = staticmethod(whitening.coloured), (1, 3, 0, 1)
+class _Coloured(_WhiteningOp):
+    kernel = staticmethod(whitening.coloured)
+    n_results = 2
 
-    def shape(self, inputs: Sequence[Tensor], like: int) -> tuple[int, ...]:
-        return inputs[1].type.shape[:1] if like == 3 else inputs[like].type.shape
+    def output_shapes(self, inputs: Sequence[Tensor]) -> list[_Shape]:
+        covariance, z, *_ = inputs
+        n_classes, _ = z.type.shape
+        return [z.type.shape, (n_classes,), covariance.type.shape, z.type.shape]
 
 
-@register_funcify_default_op_cache_key(_Whitening)
-def _compile_whitening(op: _Whitening, **_: Any) -> tuple[Callable[..., Any], int]:
+@register_funcify_default_op_cache_key(_WhiteningOp)
+def _compile_whitening(op: _WhiteningOp, **_: object) -> tuple[_Kernel, int]:
     kernel = op.kernel
 
     @numba_njit
-    def call(a, b, c, d):  # type: ignore[no-untyped-def]
-        return kernel(a.copy(), b.copy(), c.copy(), d.copy())
+    def call(first: Floats, second: Floats, third: Floats, fourth: Floats) -> tuple[Floats, ...]:
+        return kernel(first.copy(), second.copy(), third.copy(), fourth.copy())
 
-    return call, zlib.crc32(inspect.getsource(whitening).encode())
-
-
-class _WithSum(Op):
-    """Its first input, a vector, whose sum is known to be the second."""
-
-    __props__ = ()
-
-    def make_node(self, rows: Tensor, total: Tensor) -> Apply:
-        return Apply(self, [rows, total], [rows.type()])
-
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        outputs[0][0] = inputs[0].copy()
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[True], [False]]
-
-    def pullback(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Any) -> list[Tensor]:
-        return [cotangents[0], disconnected_type()]
-
-
-with_sum = _WithSum()
-
-
-@register_canonicalize
-@node_rewriter([Sum])
-def use_known_sum(fgraph: Any, node: Apply) -> list[Tensor] | None:
-    """Samplers ask only for the sum, and so never touch the rows; ArviZ still gets a value per row."""
-    source = node.inputs[0].owner
-    if source is not None and isinstance(source.op, _WithSum) and node.outputs[0].ndim == 0:
-        return [source.inputs[1]]
-    return None
-
-
-@register_specialize
-@node_rewriter([_WithSum])
-def forget_known_sum(fgraph: Any, node: Apply) -> list[Tensor]:
-    return [node.inputs[0]]
-
-
-class Closure(SymbolicRandomVariable):
-    """A random variable whose log density and starting point are functions that it carries."""
-
-    log_density: Callable[..., Tensor]
-    start: Any
-
-    def update(self, node: Apply) -> dict[Tensor, Tensor]:
-        return {node.inputs[0]: node.outputs[0]}
-
-
-def random_variable(
-    title: str,
-    parameters: Sequence[Tensor],
-    draw: Callable[..., tuple[Tensor, Tensor]],
-    log_density: Callable[..., Tensor],
-    start: Any,
-    ndim_supp: int,
-) -> Tensor:
-    """`draw(rng, *parameters)` gives the next rng and a draw; `log_density` takes `(value, *parameters)`."""
-    outer = [pt.random.shared_rng(seed=None), *map(pt.as_tensor, parameters)]
-    inner = [variable.type() for variable in outer]
-    next_rng, value = draw(*inner)
-    op = Closure(inner, [next_rng, pt.specify_shape(value, np.shape(start))], ndim_supp=ndim_supp, name=title)
-    op.log_density, op.start, op._print_name = log_density, start, (title, rf"\operatorname{{{title}}}")
-    return op(*outer)[1]
-
-
-@_logprob.register(Closure)
-def _closure_log_density(
-    op: Closure, values: Sequence[Tensor], rng: Tensor, *parameters: Tensor, **_: Any
-) -> Tensor:
-    return op.log_density(*values, *parameters)
-
-
-@_support_point.register(Closure)
-def _closure_start(op: Closure, *_: Any) -> Tensor:
-    return pt.as_tensor(op.start)
-
-
-def normals(rng: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    return pt.random.normal(size=shape, rng=rng, return_next_rng=True)
-
-
-def chi_squares(rng: Tensor, dof: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    return pt.random.gamma(dof / 2, scale=2.0, size=shape, rng=rng, return_next_rng=True)
+    return call, _cache_key(whitening)

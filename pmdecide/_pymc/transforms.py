@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 from pmdecide._math.arrays import Floats
 from pmdecide._math.marginals import quadrature_moments, standard_nodes, variance_factor
 from pmdecide._math.transforms import Transform
-from pmdecide._pymc.ops import Tensor
+from pmdecide._pymc.expressions import Tensor
 
 _N_PIECES = 1024  # of the broken line, which then errs by far less than a thousandth of a feature's range
 

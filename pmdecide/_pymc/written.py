@@ -2,53 +2,189 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
-from pymc.logprob.transforms import LogTransform
+from pymc.logprob.transforms import LogTransform, Transform
+from pytensor.tensor import TensorVariable
 
 from pmdecide._data.by_feature import read_positive
 from pmdecide._data.coordinates import sd_dims
 from pmdecide._math.arrays import CovarianceType, Floats
 from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
-from pmdecide._math.likelihood import Terms
-from pmdecide._pymc.conjugate import (
-    bartlett_draw,
-    diagonal_sd,
-    register_covariance,
-    sd_transform,
-    squeezed,
-    stacked,
-)
-from pmdecide._pymc.entries import Entries, is_free_standing, is_random, value_of
+from pmdecide._pymc.entries import Entries
+from pmdecide._pymc.expressions import UNCOMPILED, Tensor, is_free_standing, is_random, value_of
 from pmdecide._pymc.geometry import Whitened
-from pmdecide._pymc.ops import Tensor, kernels, normals, random_variable
+from pmdecide._pymc.lkj import lkj_covariance
+from pmdecide._pymc.random_variables import Rng, draw_normal, random_variable
+from pmdecide._pymc.spread import (
+    add_covariance,
+    add_covariance_and_sd,
+    covariance_dims,
+    drop_shared_axes,
+    restore_shared_axes,
+    sd_transform,
+    standard_deviations,
+)
 
-DEFAULT_ETA = 2.0
-_WEAK = 0.25  # a prior's precision, as a share of the rows'
+_DEFAULT_ETA = 2.0  # leans a little towards weak correlations
+_DEFAULT_LOG_SD_WIDTH = 1.0  # a class's sd is then within a factor of seven of the pooled one, 19 times in 20
+
+_N_PRIOR_DRAWS = 200  # enough to see a prior's sign and rough width
+_ONE_SD_QUANTILES = (0.16, 0.84)  # a normal's mean ± sd; unlike an sd, they exist however heavy the tails
+_WEAK_PRECISION = 0.25  # of the rows'; a weaker prior narrows a mean's posterior by a tenth at most
+_LEAST_STRENGTH = 1e-12  # keeps the standard error finite for a mean that no row informs
 
 
-def _named(name: str, prior: Tensor, dims: tuple[str, ...], **options: Any) -> Tensor:
+def written_prevalence(entries: Entries) -> Tensor:
+    """Add `prevalence` `(K,)`. Numbers by class are the counts of a Dirichlet."""
+    entry = entries.prior["prevalence"]
+    if isinstance(entry, Mapping | pd.Series):
+        counts = read_positive("class_counts", entry, entries.classes)[:, 0]
+        entry = pm.Dirichlet.dist(counts)
+    prior = entries.read(entry, "prevalence", ("class",))
+    draws = _prior_draws(prior)
+    if (draws < 0).any() or not np.allclose(draws.sum(axis=1), 1):
+        raise ValueError(
+            "The prior on 'prevalence' must give shares that sum to one, as `pm.Dirichlet.dist(...)` does."
+        )
+    return _add("prevalence", prior, ("class",))
+
+
+def written_nu(entries: Entries) -> Tensor:
+    """Add `nu`, the Student-t's degrees of freedom."""
+    prior = _read_positive(entries, entries.prior["nu"], "nu", dims=())
+    return _add("nu", prior, dims=())
+
+
+def written_mean(entries: Entries, spread: Tensor, approximation: Conjugate) -> Tensor:
+    """Add `mean` `(K, d)`. If its prior is a distribution over all real numbers, it is whitened."""
+    dims = ("class", "feature")
+    prior = entries.read(entries.prior["mean"], "mean", dims)
+    if not is_free_standing(prior) or _pymc_transform(prior) is not None:
+        return _add("mean", prior, dims)
+
+    # The posterior of a mean is about as wide as its prior and the rows allow together.
+    typical = approximation.typical()
+    typical_sd = np.broadcast_to(typical.sd[0], approximation.mean.shape)
+    standard_error = typical_sd / np.sqrt(np.maximum(approximation.strength, _LEAST_STRENGTH))
+    relative_precision = (standard_error / _robust_sd(prior)) ** 2
+
+    if typical.independent:
+        posterior_sd = 1 / np.sqrt(1 + relative_precision)
+        transform = Whitened(approximation.mean, standard_error, fixed_spread=posterior_sd)
+    elif relative_precision.max() < _WEAK_PRECISION:
+        # Where the rows alone hold a mean, it is as uncertain as the covariance of the same draw says.
+        prior = _with_last_input(prior, spread, start=approximation.mean)
+        transform = Whitened(approximation.mean, approximation.strength**-0.5)
+    else:
+        sd = typical.sd[0]
+        correlation = typical.covariance[0] / sd[:, None, :] / sd[:, :, None]
+        prior_precision = relative_precision[:, None, :] * np.eye(sd.shape[1])
+        posterior_covariance = np.linalg.inv(np.linalg.inv(correlation) + prior_precision)
+        transform = Whitened(approximation.mean, standard_error, fixed_spread=posterior_covariance)
+    return _add("mean", prior, dims, transform)
+
+
+def written_spread(
+    entries: Entries, approximation: Conjugate, covariance_type: CovarianceType, pooled_sd: Floats
+) -> Tensor:
+    """Add `sd`, and `covariance` if features are correlated. Returns the spread.
+
+    `pooled_sd` `(d,)` is the median of the default prior on `sd`.
+    """
+    dims = sd_dims(covariance_type)
+    n_features = approximation.mean.shape[1]
+    if "sd" in entries.prior:
+        entry = entries.prior["sd"]
+    else:
+        entry = pm.LogNormal.dist(np.log(pooled_sd), _DEFAULT_LOG_SD_WIDTH)
+    sd_prior = _read_positive(entries, entry, "sd", dims)
+
+    if isinstance(approximation, NormalGamma):
+        transform = sd_transform(approximation, covariance_type) if _allows_all_positive(sd_prior) else None
+        sd = _add("sd", sd_prior, dims, transform)
+        return restore_shared_axes(sd, covariance_type, n_features)
+
+    eta = _written_eta(entries, n_features)
+    if _allows_all_positive(sd_prior):
+        prior = lkj_covariance(sd_prior, eta, approximation, covariance_type)
+        covariance = add_covariance_and_sd(prior, approximation, covariance_type)
+    else:
+        sd = _add("sd", sd_prior, dims)
+        covariance = _add_covariance_given_sd(sd, eta, approximation, covariance_type)
+    return restore_shared_axes(covariance, covariance_type, n_features)
+
+
+def _add_covariance_given_sd(
+    sd: Tensor, eta: Tensor, approximation: NormalWishart, covariance_type: CovarianceType
+) -> Tensor:
+    """Add `covariance`, where `sd` keeps coordinates of its own because it is bounded, fixed or derived.
+
+    The correlations are those of an auxiliary covariance, whose standard deviations never meet the data.
+    Their prior is as narrow as the approximation, so that its coordinates suit that covariance too.
+    """
+    typical_sd = drop_shared_axes(approximation.typical().sd[0], covariance_type)
+    log_sd_width = drop_shared_axes(2 * approximation.dof, covariance_type) ** -0.5
+    auxiliary_sd_prior = pm.LogNormal.dist(np.log(typical_sd), log_sd_width)
+    auxiliary_prior = lkj_covariance(auxiliary_sd_prior, eta, approximation, covariance_type)
+    auxiliary = add_covariance("unscaled_covariance", auxiliary_prior, approximation, covariance_type)
+
+    ratio = sd / standard_deviations(auxiliary)
+    covariance = auxiliary * ratio[..., None] * ratio[..., None, :]
+    return pm.Deterministic("covariance", covariance, dims=covariance_dims(covariance_type))
+
+
+def _written_eta(entries: Entries, n_features: int) -> Tensor:
+    """The LKJ prior's parameter. It becomes the variable `eta` if it has a distribution of its own."""
+    entry = _eta_of(entries.prior.get("correlation", _DEFAULT_ETA), n_features)
+    entries.lines.append("correlation ~ LKJ(eta)")
+    eta = _read_positive(entries, entry, "eta", dims=())
+    return _add("eta", eta, dims=()) if is_free_standing(eta) else eta
+
+
+def _eta_of(entry: object, n_features: int) -> Tensor | Real:
+    """From the prior on "correlation", which is an LKJ distribution or its eta."""
+    if isinstance(entry, Real) and float(entry) > 0:
+        return entry
+    if not (
+        isinstance(entry, TensorVariable)
+        and is_random(entry)
+        and isinstance(entry.owner.op, pm.LKJCorr.rv_type)
+    ):
+        raise TypeError(
+            f"The prior on 'correlation' must be `pm.LKJCorr.dist(n={n_features}, eta=...)`, or a positive "
+            f"eta; it is {entry!r}."
+        )
+    n, eta = entry.owner.op.dist_params(entry.owner)
+    size = value_of(n.squeeze())
+    if size != n_features:
+        raise ValueError(
+            f"The LKJ prior is for {size} features, but the model has {n_features}. Give `n={n_features}`."
+        )
+    return eta.squeeze()
+
+
+def _add(name: str, prior: Tensor, dims: tuple[str, ...], transform: Transform | None = None) -> Tensor:
+    """The model's variable `name`: free if `prior` is a distribution, and deterministic if an expression.
+
+    Without a `transform`, PyMC chooses one.
+    """
     if is_free_standing(prior):
+        options = {} if transform is None else {"default_transform": transform}
         return pm.modelcontext(None).register_rv(prior, name, dims=dims or None, **options)
-    return prior if prior.name == name else pm.Deterministic(name, prior, dims=dims or None)
+    if prior.name == name:  # the user's function has added it
+        return prior
+    return pm.Deterministic(name, prior, dims=dims or None)
 
 
-def _own_transform(prior: Tensor) -> Any:
-    return _default_transform(prior.owner.op, prior)
-
-
-def _draws(prior: Tensor) -> Floats:
-    return pm.draw(prior, 200, random_seed=0, mode="FAST_COMPILE")
-
-
-def _positive(entries: Entries, name: str, dims: tuple[str, ...]) -> Tensor:
-    prior = entries.read(name, dims)
-    if (is_free_standing(prior) and _own_transform(prior) is None) or (_draws(prior) < 0).any():
+def _read_positive(entries: Entries, entry: object, name: str, dims: tuple[str, ...]) -> Tensor:
+    """As `Entries.read`, but a prior that allows negative values is refused."""
+    prior = entries.read(entry, name, dims)
+    is_unbounded = is_free_standing(prior) and _pymc_transform(prior) is None
+    if is_unbounded or (_prior_draws(prior) < 0).any():
         raise ValueError(
             f"The prior on {name!r} allows negative values. Use a positive one, such as `pm.HalfNormal.dist(...)`, "
             "`pm.LogNormal.dist(...)` or `pm.Gamma.dist(...)`."
@@ -56,135 +192,35 @@ def _positive(entries: Entries, name: str, dims: tuple[str, ...]) -> Tensor:
     return prior
 
 
-def _is_any_positive_number(prior: Tensor) -> bool:
-    return is_free_standing(prior) and isinstance(_own_transform(prior), LogTransform)
+def _pymc_transform(distribution: Tensor) -> Transform | None:
+    """The transform that PyMC would choose, which tells the distribution's support: None if it is unbounded."""
+    return _default_transform(distribution.owner.op, distribution)
 
 
-def written_prevalence(entries: Entries) -> Tensor:
-    if isinstance(counts := entries.prior["prevalence"], Mapping | pd.Series):
-        counts = read_positive("class_counts", counts, entries.classes)[:, 0]
-        entries.prior = {**entries.prior, "prevalence": pm.Dirichlet.dist(counts)}
-    prior = entries.read("prevalence", ("class",))
-    draws = _draws(prior)
-    if (draws < 0).any() or not np.allclose(draws.sum(axis=1), 1):
-        raise ValueError(
-            "The prior on 'prevalence' must give shares that sum to one, as `pm.Dirichlet.dist(...)` does."
-        )
-    return _named("prevalence", prior, ("class",))
+def _allows_all_positive(prior: Tensor) -> bool:
+    """Whether it is a free-standing distribution whose support is all the positive numbers."""
+    return is_free_standing(prior) and isinstance(_pymc_transform(prior), LogTransform)
 
 
-def written_tails(entries: Entries) -> Tensor:
-    return _named("nu", _positive(entries, "nu", ()), ())
+def _prior_draws(prior: Tensor) -> Floats:
+    return pm.draw(prior, _N_PRIOR_DRAWS, random_seed=0, mode=UNCOMPILED)
 
 
-def written_mean(entries: Entries, spread: Tensor, guide: Conjugate) -> Tensor:
-    prior, dims = entries.read("mean", ("class", "feature")), ("class", "feature")
-    if not is_free_standing(prior) or _own_transform(prior) is not None:
-        return _named("mean", prior, dims)
-    # The posterior of a mean is about as wide as its prior and the rows allow together.
-    low, high = np.quantile(_draws(prior), [0.16, 0.84], axis=0)
-    typical = guide.typical()
-    unit = np.broadcast_to(typical.sd[0], guide.mean.shape) / np.sqrt(np.maximum(guide.strength, 1e-12))
-    relative = (2 * unit / (high - low)) ** 2
-    if typical.independent:
-        shape = 1 / np.sqrt(1 + relative)
-    elif relative.max() < _WEAK:
-        # Where the rows alone hold a mean, it is as uncertain as the covariance of the same draw says.
-        transform = Whitened(guide.mean, guide.strength**-0.5, lambda *inputs: inputs[-1])
-        return _named("mean", _beside(prior, spread, guide.mean), dims, default_transform=transform)
-    else:
-        correlation = typical.covariance[0] / typical.sd[0, :, None] / typical.sd[0, :, :, None]
-        shape = np.linalg.inv(np.linalg.inv(correlation) + relative[:, None] * np.eye(unit.shape[1]))
-    return _named(
-        "mean", prior, dims, default_transform=Whitened(guide.mean, unit, lambda *_: pt.as_tensor(shape))
-    )
+def _robust_sd(prior: Tensor) -> Floats:
+    """The standard deviation of a normal that has the prior's central quantiles."""
+    low, high = np.quantile(_prior_draws(prior), _ONE_SD_QUANTILES, axis=0)
+    return (high - low) / 2
 
 
-def _beside(prior: Tensor, other: Tensor, start: Floats) -> Tensor:
-    """The distribution `prior`, with `other` among its inputs for a transform to see."""
-    return random_variable(
-        prior.owner.op._print_name[0],
-        [prior, other],
-        lambda rng, own, _: (normals(rng, ())[0], own.copy()),
-        lambda value, own, _: pm.logp(own, value),
-        start,
-        prior.owner.op.ndim_supp,
-    )
+def _with_last_input(prior: Tensor, spread: Tensor, start: Floats) -> Tensor:
+    """The same distribution as `prior`, with `spread` as a last input that only its transform looks at."""
 
+    def draw(rng: Rng, prior: Tensor, spread: Tensor) -> tuple[Rng, Tensor]:
+        next_rng, _ = draw_normal(rng, ())  # `prior` has its own generator, but PyMC expects this one to move
+        return next_rng, prior.copy()
 
-def written_spread(entries: Entries, guide: Conjugate, structure: CovarianceType, usual_sd: Floats) -> Tensor:
-    """Add `sd` and any `covariance`, and give the stacked spread. `usual_sd` `(d,)` centres a default prior."""
-    dims, d = sd_dims(structure), guide.mean.shape[1]
-    if "sd" not in entries.prior:
-        entries.prior = {**entries.prior, "sd": pm.LogNormal.dist(np.log(usual_sd), 1.0)}
-    sd = _positive(entries, "sd", dims)
-    if isinstance(guide, NormalGamma):
-        options = {"default_transform": sd_transform(guide, structure)} if _is_any_positive_number(sd) else {}
-        return stacked(_named("sd", sd, dims, **options), structure, d)
-    eta = _eta(entries, d)
-    if _is_any_positive_number(sd):
-        covariance = register_covariance("covariance", _lkj(sd, eta, guide, structure), guide, structure)
-        pm.Deterministic("sd", diagonal_sd(covariance), dims=dims)
-        return stacked(covariance, structure, d)
-    # Other priors keep their own coordinates. The correlations are then those of a second covariance,
-    # whose standard deviations never meet the data.
-    sd, near = _named("sd", sd, dims), squeezed(guide.typical().sd[0], structure)
-    unused = pm.LogNormal.dist(np.log(near), squeezed(2 * guide.dof, structure) ** -0.5)
-    unscaled = register_covariance(
-        "unscaled_covariance", _lkj(unused, eta, guide, structure), guide, structure
-    )
-    ratio = sd / diagonal_sd(unscaled)
-    covariance = unscaled * ratio[..., None] * ratio[..., None, :]
-    return stacked(pm.Deterministic("covariance", covariance, dims=(*dims, "feature_bis")), structure, d)
+    def log_density(value: Tensor, prior: Tensor, spread: Tensor) -> Tensor:
+        return pm.logp(prior, value)
 
-
-def _eta(entries: Entries, d: int) -> Tensor:
-    entry = entries.prior.get("correlation", DEFAULT_ETA)
-    if (
-        isinstance(entry, pt.TensorVariable)
-        and is_random(entry)
-        and isinstance(entry.owner.op, pm.LKJCorr.rv_type)
-    ):
-        size, entry = (one.squeeze() for one in entry.owner.op.dist_params(entry.owner))
-        if value_of(size) != d:
-            raise ValueError(
-                f"The LKJ prior is for {value_of(size)} features, but the model has {d}. Give `n={d}`."
-            )
-    elif not (isinstance(entry, Real) and float(entry) > 0):
-        raise TypeError(
-            f"The prior on 'correlation' must be `pm.LKJCorr.dist(n={d}, eta=...)`, or a positive eta; it is {entry!r}."
-        )
-    entries.prior = {**entries.prior, "eta": entry}
-    entries.lines.append("correlation ~ LKJ(eta)")
-    eta = _positive(entries, "eta", ())
-    return _named("eta", eta, ()) if is_free_standing(eta) else eta
-
-
-def _lkj(sd_prior: Tensor, eta: Tensor, guide: NormalWishart, structure: CovarianceType) -> Tensor:
-    """Covariances whose standard deviations follow `sd_prior`, and whose correlations are LKJ(`eta`)."""
-    n_groups, d, _ = guide.scale.shape
-    start, each, steps = (
-        squeezed(guide.typical().covariance[0], structure),
-        np.arange(n_groups),
-        np.arange(1, d),
-    )
-    nothing = np.zeros((n_groups, d))
-    log_det, _ = Terms.of(nothing, np.full(n_groups, -1), each, np.full(n_groups, -2.0), np.zeros(n_groups))
-
-    def draw(rng: Tensor, sd: Tensor, eta: Tensor) -> tuple[Tensor, Tensor]:
-        rng, factor = bartlett_draw(rng, 2 * eta + d - 1 - np.arange(d), start.shape)
-        factor = factor * (sd / pt.sqrt((factor**2).sum(axis=-1)))[..., None]
-        return rng, factor @ factor.mT
-
-    def log_density(covariance: Tensor, sd_prior: Tensor, eta: Tensor) -> Tensor:
-        sd = diagonal_sd(covariance)
-        volume = (
-            steps / 2 * np.log(np.pi) + pt.gammaln(eta + (d - 1 - steps) / 2) - pt.gammaln(eta + (d - 1) / 2)
-        )
-        lkj = (eta - 1) * kernels(log_det, nothing, stacked(covariance, structure, d))[
-            0
-        ] - n_groups * volume.sum()
-        # The powers of sd turn det Σ into the correlations' determinant, and are the Jacobian from Σ.
-        return lkj + (pm.logp(sd_prior, sd) - (2 * eta - 2 + d) * pt.log(sd) - np.log(2)).sum()
-
-    return random_variable("LKJCovariance", [sd_prior, eta], draw, log_density, start, start.ndim)
+    op = prior.owner.op
+    return random_variable(op._print_name[0], [prior, spread], draw, log_density, start, op.ndim_supp)

@@ -15,7 +15,9 @@ from pmdecide._math.marginals import mixture_moments
 from pmdecide._models.base import ClassModel
 from pmdecide._models.ensemble.names import member_name
 from pmdecide._models.tree import PosteriorVariable
-from pmdecide._pymc.ops import Tensor, random_variable, with_sum
+from pmdecide._pymc.expressions import Tensor
+from pmdecide._pymc.known_sum import with_sum
+from pmdecide._pymc.random_variables import random_variable
 from pmdecide._pymc.transforms import in_data_units
 
 

@@ -18,9 +18,14 @@ from pmdecide._models.gaussian.wording import mean_prior_line, spread_prior_line
 from pmdecide._models.proportions import Proportions
 from pmdecide._pymc.conjugate import conjugate_mean, conjugate_spread, scatter_log_likelihood
 from pmdecide._pymc.entries import Entries
-from pmdecide._pymc.likelihood import ClassConditionalLikelihood, Counted, observe_features, observe_labels
-from pmdecide._pymc.ops import Tensor
-from pmdecide._pymc.written import written_mean, written_prevalence, written_spread, written_tails
+from pmdecide._pymc.expressions import Tensor
+from pmdecide._pymc.likelihood import (
+    CategoricalOutcome,
+    ClassConditionalLikelihood,
+    observe_features,
+    observe_labels,
+)
+from pmdecide._pymc.written import written_mean, written_nu, written_prevalence, written_spread
 
 
 class BuiltModel(NamedTuple):
@@ -50,13 +55,13 @@ def build_model(
             shares = pm.Dirichlet(
                 "prevalence", prevalence.prior_counts, shape=prevalence.mean.shape, dims="class"
             )
-        counted = [Counted(shares, labels), *_factors(design, levels, rows)]
+        counted = [CategoricalOutcome(shares, labels), *_factors(design, levels, rows)]
         if not design.size:
             observe_labels("labels", counted, rows.row_weights, "row")
             return BuiltModel(model, entries.lines)
         nu = None
         if "nu" in entries.prior:
-            nu = written_tails(entries)
+            nu = written_nu(entries)
         elif spec.nu is not None:
             nu = pm.Deterministic("nu", pt.constant(spec.nu, dtype="float64"))
         mean, spread = _mean_and_spread(entries, spec, statistics)
@@ -78,7 +83,9 @@ def _coords(design: Design, dataset: Dataset) -> dict[str, np.ndarray]:
     return coords | {"row": coordinate(dataset.rows.index)}
 
 
-def _factors(design: Design, levels: tuple[Proportions, ...], rows: LabelledBlock) -> list[Counted]:
+def _factors(
+    design: Design, levels: tuple[Proportions, ...], rows: LabelledBlock
+) -> list[CategoricalOutcome]:
     """Add the shares of each categorical feature's levels."""
     counted = []
     for column, codes, shares in zip(
@@ -87,7 +94,7 @@ def _factors(design: Design, levels: tuple[Proportions, ...], rows: LabelledBloc
         name, dim = level_variable(column)
         variable = pm.Dirichlet(name, shares.prior_counts, shape=shares.mean.shape, dims=("class", dim))
         cells = rows.labels.astype(int) * shares.mean.shape[1] + codes
-        counted.append(Counted(variable, np.where(codes >= 0, cells, -1)))
+        counted.append(CategoricalOutcome(variable, np.where(codes >= 0, cells, -1)))
     return counted
 
 

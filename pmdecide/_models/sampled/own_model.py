@@ -1,229 +1,221 @@
-"""The class-conditional likelihood inside a model of the user's own, and the way back to a fit."""
+"""The class-conditional likelihood and the class probabilities, inside a PyMC model of the user's own.
 
-from dataclasses import dataclass, replace
-from typing import Any
+Rows may fall into L groups, such as sites, each with parameters for all K classes. A component is one
+class in one group, and has the position group × K + class. Groups, classes and features all stand in the
+order of the model's coordinates, which need not be the table's.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-import xarray as xr
-from pymc.pytensorf import compile as compile_graph
 
 from pmdecide._data.coordinates import coordinate
-from pmdecide._data.dataset import summarise_data
 from pmdecide._data.grouped import Grouped
 from pmdecide._data.levels import positions
 from pmdecide._data.schema import Schema
-from pmdecide._math.arrays import CovarianceType, Floats, Ints
-from pmdecide._math.parameters import Parameters
+from pmdecide._math.arrays import CovarianceType, Ints
 from pmdecide._messages import listed, quoted
-from pmdecide._models.design import Design
-from pmdecide._models.fitted import FittedModel
-from pmdecide._models.gaussian.member_spec import MemberSpec
-from pmdecide._models.gaussian.priors import PartialPrior
-from pmdecide._models.gaussian.statistics import gather_statistics
-from pmdecide._models.named import Gaussian, StudentT
-from pmdecide._models.proportions import Proportions, default_prevalence, level_proportions
-from pmdecide._models.sampled.model import SampledModel, flat_draws
-from pmdecide._models.sampled.nuts import read_trace
-from pmdecide._models.sampled.pymc_prior import PyMCPrior
-from pmdecide._models.sampling import Sampling
-from pmdecide._pymc.entries import aligned
-from pmdecide._pymc.likelihood import ClassConditionalLikelihood, Counted, observe_features
-from pmdecide._pymc.ops import Tensor
-
-
-def table_coords(table: Grouped) -> dict[str, Any]:
-    features = coordinate(table.training.schema.numeric)
-    if not len(features):
-        raise ValueError("The table has no numeric feature. Use `fit`, which takes text columns alone.")
-    coords = {"class": coordinate(table.training.classes), "feature": features, "feature_bis": features}
-    return coords if table.by is None else coords | {str(table.by): coordinate(table.levels)}
-
-
-def _places(dim: str, labels: Any, spare: bool = False) -> Ints:
-    """Where the model's coordinate has each of `labels`. Only if `spare` may it have others too."""
-    own = pm.modelcontext(None).coords.get(dim) or ()
-    found = positions(labels, own)
-    if (found < 0).any() or (len(own) > len(found) and not spare):
-        raise ValueError(
-            f"The model's coordinate {dim!r} has {listed(own) or 'no labels'}, but the data has {listed(labels)}. "
-            "Start from `pm.Model(coords=pmd.coords(data, target))`."
-        )
-    return found.astype(int)
+from pmdecide._pymc.expressions import Tensor, TensorLike, aligned, shape_of
+from pmdecide._pymc.likelihood import CategoricalOutcome, ClassConditionalLikelihood, observe_features
+from pmdecide._types import ByLabel, Label, Table
 
 
 @dataclass(frozen=True, eq=False)
-class Shapes:
-    """Parameters for L groups of K classes: `mean` `(L K, d)`, and `spread` `(L K, d)` or `(L K, d, d)`."""
+class Components:
+    """The components' `mean` `(L K, d)`, and their `spread`: `(L K, d)` as sds, or `(L K, d, d)`."""
 
     mean: Tensor
     spread: Tensor
-    structure: CovarianceType
+    covariance_type: CovarianceType
 
     @classmethod
-    def of(cls, by: Any, mean: Any, sd: Any, covariance: Any, chol: Any) -> "Shapes":
-        if sum(one is not None for one in (sd, covariance, chol)) != 1:
+    def read(
+        cls,
+        by: Label | None,
+        mean: TensorLike,
+        sd: TensorLike | None,
+        covariance: TensorLike | None,
+        chol: TensorLike | None,
+    ) -> Self:
+        """From the user's parameters. The axes that they lack tell the covariance type."""
+        spreads = [spread for spread in (sd, covariance, chol) if spread is not None]
+        if len(spreads) != 1:
             raise ValueError("Give exactly one of `sd` (independent features), `covariance` and `chol`.")
-        coords = pm.modelcontext(None).coords
-        dims = (*[str(by)] * (by is not None), "class", "feature")
-        shape = tuple(len(coords[dim]) for dim in dims)
-        mean = pt.broadcast_to(aligned(mean, dims, "`mean`"), shape).reshape((np.prod(shape[:-1]), shape[-1]))
+        dims = (*_component_dims(by), "feature")
+        means = _by_component(aligned(mean, dims, "`mean`"), by, ("feature",))
+
         if sd is not None:
-            sd = aligned(sd, dims, "`sd`")
-            structure: CovarianceType = "spherical" if sd.type.shape[-2:] == (1, 1) else "diagonal"
-            return cls(mean, pt.broadcast_to(sd, shape).reshape(mean.type.shape), structure)
-        what, given = ("`covariance`", covariance) if chol is None else ("`chol`", chol)
-        given = aligned(given, (*dims, "feature_bis"), what)
-        if given.type.shape[-2:] != (shape[-1], shape[-1]):
-            raise ValueError(
-                f"{what} must hold {shape[-1]} × {shape[-1]} matrices; for independent features, give `sd`."
+            sds = aligned(sd, dims, "`sd`")
+            is_spherical = sds.type.shape[-2:] == (1, 1)
+            return cls(
+                means, _by_component(sds, by, ("feature",)), "spherical" if is_spherical else "diagonal"
             )
-        spread = pt.broadcast_to(given if chol is None else given @ given.mT, (*shape, shape[-1]))
-        structure = "shared" if given.type.shape[-3] == 1 else "full"
-        return cls(mean, spread.reshape((*mean.type.shape, shape[-1])), structure)
+
+        matrices = _square_matrices(spreads[0], dims, "`covariance`" if chol is None else "`chol`")
+        is_shared = matrices.type.shape[-3] == 1
+        covariances = matrices if chol is None else matrices @ matrices.mT
+        covariances = _by_component(covariances, by, ("feature", "feature"))
+        return cls(means, covariances, "shared" if is_shared else "full")
 
 
 @dataclass(frozen=True, eq=False)
-class _Observed:
-    """What the likelihood remembers for `fit_from_draws`: `classes` and `features` are places in the model."""
+class Observation:
+    """What the observed variable remembers, so that the model's draws can be turned into a fit.
+
+    Attributes:
+        table: The training rows.
+        classes: The position in the model of each of the table's classes, `(K,)`.
+        features: The same for its numeric features, `(d,)`.
+        groups: The same for each row's group, `(n,)`.
+        components: The means and spreads.
+        prevalence: `(L, K)`, or None if the labels are not observed.
+        nu: The Student-t's degrees of freedom, or None for a normal.
+    """
 
     table: Grouped
     classes: Ints
     features: Ints
     groups: Ints
-    shapes: Shapes
-    prevalence: Tensor
-    tails: Tensor
+    components: Components
+    prevalence: Tensor | None
+    nu: Tensor | None
 
 
-def _shares(prevalence: Any, by: Any) -> Tensor:
-    """`(L, K)`."""
-    coords, dims = pm.modelcontext(None).coords, (*[str(by)] * (by is not None), "class")
-    if isinstance(prevalence, dict | pd.Series):
-        prevalence = pd.Series(prevalence).to_numpy(float)[
-            np.argsort(_places("class", list(prevalence.keys())))
-        ]
-    shape = tuple(len(coords[dim]) for dim in dims)
-    return pt.atleast_2d(pt.broadcast_to(aligned(prevalence, dims, "`prevalence`"), shape))
-
-
-def _groups(by: Any, labels: Any) -> Ints:
-    return np.zeros(len(labels), int) if by is None else _places(str(by), labels, spare=True)
+def table_coords(table: Grouped) -> dict[str, np.ndarray]:
+    """The coordinates that a model of `table` needs."""
+    features = coordinate(table.training.schema.numeric)
+    if not len(features):
+        raise ValueError("The table has no numeric feature. Use `fit`, which takes text columns alone.")
+    coords = {"class": coordinate(table.training.classes), "feature": features, "feature_bis": features}
+    if table.by is not None:
+        coords[str(table.by)] = coordinate(table.levels)
+    return coords
 
 
 def check_coords(table: Grouped) -> None:
+    """Refuse a model whose coordinates are not the table's, in any order. It may have more groups."""
     for dim, labels in table_coords(table).items():
-        _places(dim, labels, spare=dim == str(table.by))
-
-
-def observe(name: str, table: Grouped, shapes: Shapes, prevalence: Any, tails: Any) -> Tensor:
-    training, model = table.training, pm.modelcontext(None)
-    classes = _places("class", coordinate(training.classes))
-    features = _places("feature", coordinate(training.schema.numeric))
-    batch, groups = training.batch(), _groups(table.by, coordinate(table.levels))[table.codes]
-    cells = groups * len(classes) + classes[batch.labels]
-    x = np.ascontiguousarray(batch.block.numbers[np.argsort(features)].T)
-    shares = None if prevalence is None else _shares(prevalence, table.by)
-    tails = None if tails is None else aligned(tails, (), "`nu`")
-    model.add_coord(f"{name}_row", coordinate(training.rows.index))
-    counted = [] if shares is None else [Counted(shares, cells)]
-    data, dims = ClassConditionalLikelihood(x, cells, cells, batch.row_weights), (f"{name}_row", "feature")
-    variable = observe_features(name, data, shapes.mean, shapes.spread, tails, counted, dims)
-    variable.tag.pmdecide = _Observed(table, classes, features, groups, shapes, shares, tails)
-    return variable
-
-
-def probabilities(new: Any, by: Any, shapes: Shapes, prevalence: Any, tails: Any) -> Tensor:
-    """`(n, K)`."""
-    coords = pm.modelcontext(None).coords
-    rows, n_classes = Schema(tuple(coords["feature"]), {}).read(new), len(coords["class"])
-    if by is not None and by not in rows.frame:  # type: ignore[operator]
-        raise ValueError(f"The data lacks the column {quoted(by)}.")
-    groups = _groups(by, rows.index if by is None else rows.frame[by].tolist())  # type: ignore[index]
-    cells = (groups[:, None] * n_classes + np.arange(n_classes)).ravel()
-    data = ClassConditionalLikelihood(
-        np.repeat(rows.block().numbers.T, n_classes, axis=0), cells, cells, np.ones(len(cells))
-    )
-    scores = data.row_log_densities(shapes.mean, shapes.spread, tails).reshape((len(rows), n_classes))
-    return pt.special.softmax(scores + pt.log(_shares(prevalence, by))[groups], axis=1)
+        _positions_in_model(dim, labels, allow_others=dim == str(table.by))
 
 
 def model_classes() -> pd.Index:
+    """The classes of the model in context, in its order."""
     return pd.Index(list(pm.modelcontext(None).coords["class"]))
 
 
-def _evaluated(model: pm.Model, posterior: xr.Dataset, wanted: list[Tensor]) -> list[Floats]:
-    """Each of `wanted` under every draw, `(S, ...)`."""
-    if absent := [variable.name for variable in model.free_RVs if variable.name not in posterior]:
-        raise ValueError(
-            f"The posterior lacks {listed(absent)}. Give the draws that `pm.sample` made of this model."
-        )
-    posterior = posterior.sel(
-        {dim: list(own) for dim, own in model.coords.items() if own and dim in posterior.dims}
+def observe(
+    name: str,
+    table: Grouped,
+    components: Components,
+    prevalence: TensorLike | ByLabel[float] | None,
+    nu: TensorLike | None,
+) -> Tensor:
+    """Add the rows as the observed variable `name`. Given a `prevalence`, their labels are observed too."""
+    training = table.training
+    rows = training.batch()
+    classes = _positions_in_model("class", coordinate(training.classes))
+    features = _positions_in_model("feature", coordinate(training.schema.numeric))
+    if table.by is None:
+        groups = np.zeros(len(training), int)
+    else:
+        groups = _positions_in_model(str(table.by), coordinate(table.levels), allow_others=True)[table.codes]
+
+    component_of_row = groups * len(classes) + classes[rows.labels]
+    x = np.ascontiguousarray(rows.block.numbers[np.argsort(features)].T)
+    likelihood = ClassConditionalLikelihood(x, component_of_row, component_of_row, rows.row_weights)
+    shares = None if prevalence is None else _read_prevalence(prevalence, table.by)
+    outcomes = [] if shares is None else [CategoricalOutcome(shares, component_of_row)]
+    nu = None if nu is None else aligned(nu, (), "`nu`")
+
+    row_dim = f"{name}_row"
+    pm.modelcontext(None).add_coord(row_dim, coordinate(training.rows.index))
+    variable = observe_features(
+        name, likelihood, components.mean, components.spread, nu, outcomes, dims=(row_dim, "feature")
     )
-    function = compile_graph(model.free_RVs, wanted, mode="FAST_COMPILE", on_unused_input="ignore")
-    values = [
-        function(*draw) for draw in zip(*(flat_draws(posterior[v.name]) for v in model.free_RVs), strict=True)
-    ]
-    return [np.array(one, float) for one in zip(*values, strict=True)]
+    variable.tag.pmdecide = Observation(table, classes, features, groups, components, shares, nu)
+    return variable
 
 
-def fit_from_draws(tree: xr.DataTree, model: pm.Model | None, group: Any) -> FittedModel:
-    model = pm.modelcontext(model)
+def observation_in(model: pm.Model) -> Observation:
+    """What `observe` left in the model, where it must have been called once."""
     found = [variable.tag.pmdecide for variable in model.observed_RVs if hasattr(variable.tag, "pmdecide")]
     if len(found) != 1:
         raise ValueError(f"The model must hold one `class_conditional(...)`, but it holds {len(found)}.")
-    own: _Observed = found[0]
-    by, place = own.table.by, 0
-    if by is None and group is not None:
-        raise ValueError("`group` picks a level of the column `by`, but this model's likelihood has no `by`.")
-    if by is not None and (place := int(positions([group], model.coords[str(by)])[0])) < 0:
+    return found[0]
+
+
+def probabilities(
+    new: Table,
+    by: Label | None,
+    components: Components,
+    prevalence: TensorLike | ByLabel[float],
+    nu: TensorLike | None,
+) -> Tensor:
+    """P(class | row, parameters) by Bayes' rule, `(n, K)`."""
+    coords = pm.modelcontext(None).coords
+    n_classes = len(coords["class"])
+    rows = Schema(tuple(coords["feature"]), {}).read(new)
+    if by is None:
+        groups = np.zeros(len(rows), int)
+    elif rows.frame is not None and by in rows.frame:
+        groups = _positions_in_model(str(by), rows.frame[by].tolist(), allow_others=True)
+    else:
+        raise ValueError(f"The data lacks the column {quoted(by)}.")
+
+    # Each row is repeated, once for each class in its group.
+    x = np.repeat(rows.block().numbers.T, n_classes, axis=0)
+    component_of_row = (groups[:, None] * n_classes + np.arange(n_classes)).ravel()
+    likelihood = ClassConditionalLikelihood(x, component_of_row, component_of_row, np.ones(len(x)))
+    log_densities = likelihood.row_log_densities(components.mean, components.spread, nu)
+    log_prevalence = pt.log(_read_prevalence(prevalence, by))[groups]
+    return pt.special.softmax(log_densities.reshape((len(rows), n_classes)) + log_prevalence, axis=1)
+
+
+def _component_dims(by: Label | None) -> tuple[str, ...]:
+    return ("class",) if by is None else (str(by), "class")
+
+
+def _by_component(parameter: Tensor, by: Label | None, last_dims: tuple[str, ...]) -> Tensor:
+    """An aligned `parameter` in full, with one axis over the components and then those of `last_dims`."""
+    component_shape = shape_of(_component_dims(by))
+    last_shape = shape_of(last_dims)
+    in_full = pt.broadcast_to(parameter, (*component_shape, *last_shape))
+    return in_full.reshape((np.prod(component_shape), *last_shape))
+
+
+def _square_matrices(value: TensorLike, dims: tuple[str, ...], what: str) -> Tensor:
+    """`value` aligned with `dims` and "feature_bis". It may not be broadcast over the features."""
+    matrices = aligned(value, (*dims, "feature_bis"), what)
+    (d,) = shape_of(["feature"])
+    if matrices.type.shape[-2:] != (d, d):
+        raise ValueError(f"{what} must hold {d} × {d} matrices; for independent features, give `sd`.")
+    return matrices
+
+
+def _read_prevalence(prevalence: TensorLike | ByLabel[float], by: Label | None) -> Tensor:
+    """The classes' shares in each group, `(L, K)`."""
+    if isinstance(prevalence, Mapping | pd.Series):
+        classes = _positions_in_model("class", list(prevalence.keys()))
+        prevalence = pd.Series(prevalence).to_numpy(float)[np.argsort(classes)]
+    dims = _component_dims(by)
+    shares = aligned(prevalence, dims, "`prevalence`")
+    return pt.atleast_2d(pt.broadcast_to(shares, shape_of(dims)))
+
+
+def _positions_in_model(dim: str, labels: Iterable[Label], allow_others: bool = False) -> Ints:
+    """Where the model's coordinate `dim` has each of `labels`. Only with `allow_others` may it have more."""
+    model_labels = pm.modelcontext(None).coords.get(dim) or ()
+    found = positions(labels, model_labels)
+    lacks_some = (found < 0).any()
+    has_others = len(model_labels) > len(found)
+    if lacks_some or (has_others and not allow_others):
         raise ValueError(
-            f"Each {quoted(by)} has its own fit: give `group=`, one of {listed(model.coords[str(by)])}."
+            f"The model's coordinate {dim!r} has {listed(model_labels) or 'no labels'}, but the data has "
+            f"{listed(labels)}. Start from `pm.Model(coords=pmd.coords(data, target))`."
         )
-    structure, cells = own.shapes.structure, place * len(own.classes) + own.classes
-    spread = own.shapes.spread[cells[:1] if structure in ("shared", "spherical") else cells][:, own.features]
-    wanted = {
-        "mean": own.shapes.mean[cells][:, own.features],
-        "spread": spread if spread.ndim == 2 else spread[:, :, own.features],
-        "tails": own.tails,
-        "prevalence": None if own.prevalence is None else own.prevalence[place][own.classes],
-    }
-    wanted = {name: tensor for name, tensor in wanted.items() if tensor is not None}
-    posterior = tree["posterior"].to_dataset()
-    drawn = dict(zip(wanted, _evaluated(model, posterior, list(wanted.values())), strict=True))
-    factor = drawn["spread"] if spread.ndim == 2 else np.linalg.cholesky(drawn["spread"])
-    title = "your own model" + f", for {by} {quoted(group)}" * (by is not None)
-    written = PyMCPrior(title, model)
-    rows = np.flatnonzero(own.groups == place)
-    # A group with no rows of its own is described by the other groups' rows.
-    dataset = own.table.training.take(rows) if len(rows) else own.table.training
-    summary = summarise_data(dataset)
-    factors = Design.of_varying_columns(dataset.schema, summary).factors
-    design = replace(Design.of_all_columns(dataset.schema), factors=factors)
-    statistics, _ = gather_statistics(MemberSpec(structure, design, PartialPrior()), dataset)
-    priors = [
-        variable.str_repr() if hasattr(variable, "str_repr") else variable.name for variable in model.free_RVs
-    ]
-    sampled = SampledModel(
-        classes=dataset.classes,
-        design=design,
-        prevalence=Proportions.drawn(drawn["prevalence"].T)
-        if "prevalence" in drawn
-        else default_prevalence(summary),
-        levels=level_proportions(summary, factors),
-        covariance_type=structure,
-        statistics=statistics,
-        parameters=Parameters(drawn["mean"], factor, drawn.get("tails")),
-        trace=read_trace(tree, model),
-        prior_lines=tuple(priors),
-        written=written,
-    )
-    spec = (Gaussian if own.tails is None else StudentT)(structure, prior=written)
-    fitted = FittedModel(spec, sampled, Sampling(*sampled.trace.shape), summary, dataset)
-    if len(rows):
-        return fitted
-    note = "This group has no training rows: its fit comes from the others', which the counts above are of."
-    return replace(fitted.without_rows(), notes=(note,))
+    return found.astype(int)
