@@ -174,12 +174,15 @@ class _WhiteningOp(Op):
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         n = self.n_results
-        return [[position < n] * n + [False] * n for position in range(len(node.inputs))]
+        # The gradients depend on every input. Denying that would make second derivatives silently zero.
+        return [[position < n] * n + [True] * n for position in range(len(node.inputs))]
 
     def pullback(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Variable]
     ) -> list[Variable]:
         n = self.n_results
+        if any(map(_is_connected, cotangents[n:])):  # a second derivative is asked for
+            return [grad_not_implemented(self, i, value) for i, value in enumerate(inputs)]
         result_cotangents = [
             cotangent if _is_connected(cotangent) else np.zeros(result.type.shape)
             for result, cotangent in zip(outputs[:n], cotangents[:n], strict=True)
