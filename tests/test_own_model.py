@@ -48,6 +48,21 @@ def test_draws_become_a_fit_matched_by_label():
     np.testing.assert_allclose(fit.loo().elpd_i, exact.loo().elpd_i, atol=0.03, rtol=0.05)
 
 
+@pytest.mark.parametrize("nu", [None, 4.0])
+def test_copy_of_a_model_gives_the_same_fit(nu):
+    train = fish()
+    exact = pmd.fit(train, "kind", pmd.Gaussian("diagonal"), draws=250, random_seed=0)
+    with pm.Model(coords=pmd.coords(train, "kind")) as model:
+        parameters = {
+            "mean": pm.Normal("mean", dims=MATRICES[:2]),
+            "sd": pm.HalfNormal("sd", dims=MATRICES[:2]),
+            "prevalence": pm.Dirichlet("prevalence", np.ones(3), dims="class"),
+        }
+        pmd.class_conditional("x", train, "kind", nu=nu, **parameters)
+    original, copied = (pmd.from_pymc(exact.idata, own) for own in (model, model.copy()))
+    xr.testing.assert_allclose(copied.probability_draws(train[:5]), original.probability_draws(train[:5]))
+
+
 def test_rows_on_which_importance_sampling_fails_are_not_flattered():
     train = fish(d=20, sizes={"pike": 12, "carp": 40})
     exact = pmd.fit(train, "kind", pmd.Gaussian(), draws=250, random_seed=0)

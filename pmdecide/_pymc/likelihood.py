@@ -141,7 +141,8 @@ def observe_features(
     """Add the rows to the model as one variable, so that ArviZ finds one log likelihood per row.
 
     Its draws are the numeric features, given each row's class. Its log density is the whole row's:
-    those features, and the `outcomes`.
+    those features, and the `outcomes`. Its inputs are a generator, `mean`, `spread`, any `nu`, and then
+    the outcomes' shares.
     """
     x = likelihood.x
     density_parameters = [mean, spread] if nu is None else [mean, spread, nu]

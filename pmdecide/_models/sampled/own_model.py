@@ -6,7 +6,7 @@ order of the model's coordinates, which need not be the table's.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -143,10 +143,20 @@ def observe(
 
 def observation_in(model: pm.Model) -> Observation:
     """What `observe` left in the model, where it must have been called once."""
-    found = [variable.tag.pmdecide for variable in model.observed_RVs if hasattr(variable.tag, "pmdecide")]
+    found = [variable for variable in model.observed_RVs if hasattr(variable.tag, "pmdecide")]
     if len(found) != 1:
         raise ValueError(f"The model must hold one `class_conditional(...)`, but it holds {len(found)}.")
-    return found[0]
+    (variable,) = found
+    tagged: Observation = variable.tag.pmdecide
+
+    # In a copy of a model, as from `pm.do`, the tag still holds the original's expressions.
+    _rng, mean, spread, *optional = variable.owner.inputs
+    return replace(
+        tagged,
+        components=replace(tagged.components, mean=mean, spread=spread),
+        nu=None if tagged.nu is None else optional[0],
+        prevalence=None if tagged.prevalence is None else optional[-1],
+    )
 
 
 def probabilities(
