@@ -103,9 +103,13 @@ def test_bad_costs_are_refused_by_name(fit, cost, words):
 
 
 def test_one_table_of_costs_takes_means_and_refuses_rows():
-    assert as_loss(with_miss([10, 30]), CLASSES)._for(CLASSES)[1].tolist() == [[1, 4], [20, 0], [4, 1]]
+    assert as_loss(with_miss([10, 30]), CLASSES)._fixed_costs(CLASSES)[1].tolist() == [
+        [1, 4],
+        [20, 0],
+        [4, 1],
+    ]
     with pytest.raises(ValueError, match="vary by row"):
-        as_loss(with_miss("harm"), CLASSES)._for(CLASSES)
+        as_loss(with_miss("harm"), CLASSES)._fixed_costs(CLASSES)
 
 
 def test_thresholds_of_the_triage():

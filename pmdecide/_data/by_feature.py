@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._data.frames import tidy
-from pmdecide._data.labels import by_class
+from pmdecide._data.labels import in_class_order
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._messages import listed, quoted
 from pmdecide._types import Label
@@ -72,7 +72,7 @@ def _is_positive_definite(matrix: Floats) -> bool:
 
 def read_positive(name: str, value: object, classes: pd.Index) -> Floats:
     """A prior's positive number for all classes, `(1, 1)`, or its number for each class, `(K, 1)`."""
-    entries = [value] if np.isscalar(value) else by_class(value, classes, f"The prior's {name}")
+    entries = [value] if np.isscalar(value) else in_class_order(value, classes, f"The prior's {name}")
     values = np.array(entries, float)
     if not (np.isfinite(values) & (values > 0)).all():
         raise ValueError(f"The prior's {name} must be positive and finite, but it is {value!r}.")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_complex_dtype
 
-from pmdecide._data.levels import BLANK, MISSING, distinct, is_declared, levels_of, tally
+from pmdecide._data.levels import BLANK, MISSING, count_codes, distinct, is_declared, levels_of
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._messages import listed, quoted
 from pmdecide._types import Label
@@ -71,7 +71,7 @@ def read_levels(name: Label, column: pd.Series, repeats: Ints | None = None) -> 
         return feature_levels(values, declared=True, what=what)
 
     is_blank = np.array([value == BLANK for value in values], bool)
-    counts = tally(codes, len(values), repeats)
+    counts = count_codes(codes, len(values), repeats)
     counts[is_blank] = 0
     _refuse_dates(what, column, values, counts)
     is_number = ~np.isnan(_parse_numbers(values))

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._data.features import Block, FeatureTable
-from pmdecide._data.levels import N_NEGATIVE_CODES, tally
+from pmdecide._data.levels import N_NEGATIVE_CODES, count_codes
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
 from pmdecide._math.kernels import nth_of_class
 
-OUTLINE_ROWS = 2000  # one sample of this size serves to find both outlying values and novel rows
+SCREENING_SAMPLE_ROWS = 2000  # one sample of this size serves to find both outlying values and novel rows
 
 # A column is constant if its range is within the rounding that a short computation leaves.
 _DOUBLE_ROUNDING = 64 * np.finfo(np.float64).eps
@@ -162,7 +162,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def batch(self, rows: Positions = slice(None)) -> LabelledBlock:
+    def labelled_block(self, rows: Positions = slice(None)) -> LabelledBlock:
         """These rows, as one block."""
         block = self.rows.block(rows)
         return LabelledBlock(block, self.labels[rows], self._weights_of(rows), self.rows.index[rows])
@@ -179,7 +179,7 @@ class Dataset:
         """See `DataSource.total`. Blocks are summarised in parallel, and added in their order."""
 
         def summarise_rows(rows: slice) -> T:
-            return summarise(self.batch(rows))
+            return summarise(self.labelled_block(rows))
 
         self.rows.unchanged()
         blocks = slices(len(self), self._block_size())
@@ -203,7 +203,7 @@ class Dataset:
         """The positions, ascending, of the rows of `sample(most)`."""
         if len(self) <= most:
             return np.arange(len(self))
-        class_sizes = tally(self.labels, len(self.classes))
+        class_sizes = count_codes(self.labels, len(self.classes))
         return self.positions_of(sample_ordinals(class_sizes, most))
 
     def positions_of(self, ordinals: list[Ints]) -> Ints:
@@ -236,7 +236,7 @@ def sample_ordinals(class_sizes: Ints, most: int) -> list[Ints]:
 def joined(parts: list[Dataset]) -> Dataset:
     """The rows of all `parts`, which have one schema and the same classes. Fenced values stay missing."""
     first, *others = parts
-    batches = [part.batch() for part in parts]
+    batches = [part.labelled_block() for part in parts]
     rows = FeatureTable(
         index=first.rows.index.append([part.rows.index for part in others]),
         names=first.rows.names,

@@ -11,7 +11,7 @@ from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._messages import quoted
 from pmdecide._types import Label
 
-LARGEST = 1e100  # squares of such values, and sums of them, are still far from overflow
+LARGEST_VALUE = 1e100  # squares of such values, and sums of them, are still far from overflow
 CELLS_WORTH_COPYING = 2**21  # 16 MB of doubles; a larger table is left where it is
 
 _FINGERPRINT_ROWS = 256  # enough to notice that an array was reused, at no cost to speak of
@@ -63,7 +63,7 @@ class FeatureTable:
         numbers = self._copy_numbers(rows)
         return type(self)(self.index[rows], self.names, numbers, self.codes[:, rows], self.fences, frame)
 
-    def spread(self, most: int) -> slice:
+    def evenly_spaced(self, most: int) -> slice:
         """At most `most` evenly spaced rows."""
         step = max(1, math.ceil(len(self) / most))
         return slice(None, None, step)
@@ -88,7 +88,7 @@ class FeatureTable:
         return self
 
     def _current_fingerprint(self) -> bytes:
-        return self._copy_numbers(self.spread(_FINGERPRINT_ROWS)).tobytes()
+        return self._copy_numbers(self.evenly_spaced(_FINGERPRINT_ROWS)).tobytes()
 
     def _copy_numbers(self, rows: Positions) -> Floats:
         """A new C-ordered array of doubles, `(d, rows)`."""
@@ -105,8 +105,8 @@ class FeatureTable:
         # These two reductions pass over NaN, and need no temporary array.
         cells = numbers.reshape(-1)
         largest = max(np.fmax.reduce(cells), -np.fmin.reduce(cells))
-        if largest > LARGEST:
-            column, row = np.argwhere(np.abs(numbers) > LARGEST)[0]
+        if largest > LARGEST_VALUE:
+            column, row = np.argwhere(np.abs(numbers) > LARGEST_VALUE)[0]
             value = numbers[column, row]
             kind = "an infinite" if np.isinf(value) else "an impossibly large"
             raise ValueError(

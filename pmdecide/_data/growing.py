@@ -10,7 +10,7 @@ from pmdecide._data.columns import feature_levels, refuse_identifier
 from pmdecide._data.dataset import Dataset
 from pmdecide._data.frames import is_name
 from pmdecide._data.labels import class_levels, encode_labels, refuse_continuous
-from pmdecide._data.levels import UNSEEN, CountedColumn, distinct, is_declared, positions, recode, tally
+from pmdecide._data.levels import UNSEEN, CountedColumn, count_codes, distinct, is_declared, positions, recode
 from pmdecide._data.reading import drop_unlabelled, split_table
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Ints
@@ -77,7 +77,7 @@ def _grown_levels(name: Label, levels: tuple[Label, ...], counted: CountedColumn
 def _unseen_values(counted: CountedColumn, levels: Sequence[Label]) -> tuple[list[Label], Ints]:
     """The values that occur in a column and are not among `levels`; and the counts of all its values."""
     codes, values = distinct(counted.column)
-    counts = tally(codes, len(values), counted.repeats)
+    counts = count_codes(codes, len(values), counted.repeats)
     is_unseen = (counts > 0) & (positions(values, levels) == UNSEEN)
     unseen = [values[code] for code in np.flatnonzero(is_unseen)]
     return unseen, counts

@@ -10,13 +10,13 @@ from pmdecide._data.columns import N_EXAMPLES
 from pmdecide._data.levels import (
     MISSING,
     UNSEEN,
+    count_codes,
     distinct,
     folded,
     is_declared,
     levels_of,
     positions,
     recode,
-    tally,
     values_in_rows,
 )
 from pmdecide._math.arrays import Floats, Ints
@@ -52,7 +52,7 @@ def read_classes(target: pd.Series, repeats: Ints | None = None) -> tuple[pd.Ind
 
     levels = class_levels(values, declared, what)
     labels = recode(codes, values, levels)
-    class_sizes = tally(labels, len(levels), repeats)
+    class_sizes = count_codes(labels, len(levels), repeats)
     if not declared:
         _refuse_total_row(levels, class_sizes, what)
     _require_two_classes(levels, class_sizes, what)
@@ -144,7 +144,7 @@ def class_order(keys: Sequence[Label], classes: pd.Index, what: str) -> Ints:
     return np.argsort(class_of_key)
 
 
-def by_class(values: object, classes: pd.Index, what: str) -> list[Any]:
+def in_class_order(values: object, classes: pd.Index, what: str) -> list[Any]:
     """The entries of a mapping or Series that is keyed by class, in the order of `classes`.
 
     The entries are whatever the user gave; checking them is left to the caller.
@@ -159,7 +159,7 @@ def by_class(values: object, classes: pd.Index, what: str) -> list[Any]:
 
 def read_prevalence(prevalence: object, classes: pd.Index, what: str = "prevalence") -> Floats:
     """Shares keyed by class, as probabilities `(K,)`. Rounding, as in 0.33 three times, is forgiven."""
-    entries = by_class(prevalence, classes, what)
+    entries = in_class_order(prevalence, classes, what)
     shares = pd.to_numeric(pd.Series(entries, dtype=object), errors="coerce").to_numpy(float)
     for label, entry, share in zip(classes, entries, shares, strict=True):
         if share < 0 or np.isnan(share):

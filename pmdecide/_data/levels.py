@@ -71,7 +71,7 @@ def _factorize(column: pd.Series) -> tuple[Ints, list[Label]]:
     return codes, list(code_of)
 
 
-def tally(codes: Ints, size: int, repeats: Ints | None = None) -> Ints:
+def count_codes(codes: Ints, size: int, repeats: Ints | None = None) -> Ints:
     """How often each code from 0 to `size` - 1 occurs, `(size,)`. Row i counts `repeats[i]` times."""
     counts = np.zeros(N_NEGATIVE_CODES + size, int)
     for rows in slices(len(codes), _ROWS_AT_ONCE):

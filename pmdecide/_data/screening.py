@@ -8,7 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from pmdecide._data.dataset import OUTLINE_ROWS, DataSource, DataSummary, LabelledBlock, summarise_data
+from pmdecide._data.dataset import (
+    SCREENING_SAMPLE_ROWS,
+    DataSource,
+    DataSummary,
+    LabelledBlock,
+    summarise_data,
+)
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.outliers import most_outliers, outlier_radius, suspect_columns
 from pmdecide._messages import quoted, warn
@@ -86,7 +92,7 @@ def _find_outliers(source: DataSource, summary: DataSummary) -> tuple[Floats, li
     A sample shows what is usual. Only if some column's range goes far beyond that are all rows read again.
     """
     fences = np.array([[-np.inf], [np.inf]]).repeat(len(source.schema.numeric), axis=1)
-    sample = source.sample(OUTLINE_ROWS).batch()
+    sample = source.sample(SCREENING_SAMPLE_ROWS).labelled_block()
     numbers = sample.block.numbers
     varying = summary.varying
     suspects = varying[suspect_columns(numbers[varying], summary.low[varying], summary.high[varying])]

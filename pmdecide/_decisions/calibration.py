@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmdecide._decisions.constants import TINY
 from pmdecide._decisions.truth import Truth
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.risk import INTERVAL
 
 # Tenths of probability, as reliability diagrams usually have.

@@ -1,8 +1,5 @@
 """Numbers that several parts of deciding share."""
 
-# Stands in for zero in a denominator or a logarithm.
-TINY = 1e-300
-
 # A probability that is off by no more than this is off by floating-point error alone.
 ROUNDING = 1e-9
 

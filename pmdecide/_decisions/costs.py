@@ -8,7 +8,7 @@ import pandas as pd
 
 from pmdecide._data.columns import read_numbers
 from pmdecide._data.frames import per_row, tidy
-from pmdecide._decisions.uncertain import paired
+from pmdecide._decisions.uncertain import resized_draws
 from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._math.risk import Cell, conditional_risks, first_least
 from pmdecide._messages import listed, quoted
@@ -103,4 +103,4 @@ class Costs:
 
     def noise(self, n_draws: int) -> dict[Cell, Floats]:
         """`deviations`, each repeated or thinned to `(n_draws,)`."""
-        return {cell: paired(draws, n_draws) for cell, draws in self.deviations.items()}
+        return {cell: resized_draws(draws, n_draws) for cell, draws in self.deviations.items()}

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from pmdecide._decisions.constants import SEED, TINY
-from pmdecide._decisions.policies import MINIMUM_ERROR, THIS_RULE, Tally
+from pmdecide._decisions.constants import SEED
+from pmdecide._decisions.policies import MINIMUM_ERROR, THIS_RULE, PolicyCosts
 from pmdecide._decisions.prevalence import TargetPrevalence, some_rows
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.uncertain import DRAWS, paired
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._decisions.uncertain import DRAWS, resized_draws
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.blocks import in_parallel, slices
 from pmdecide._math.risk import Cell, central_moments, risks_of, skewed_draws
 
@@ -36,7 +36,7 @@ class Expected:
             self._row_prevalence = TargetPrevalence.estimated(problem.predictions)
             self._memberships = problem.predictions.probabilities(self._row_prevalence.shares)
         else:
-            self._row_prevalence = problem.assumed
+            self._row_prevalence = problem.target_prevalence
             self._memberships = problem.probabilities
 
         class_counts = self._memberships.sum(axis=1)
@@ -52,18 +52,18 @@ class Expected:
         """The share of the population `(K, rows)` that each row stands for in each class."""
         return self._memberships[:, rows] * self._class_weights[:, None]
 
-    def tally(self) -> Tally:
+    def policy_costs(self) -> PolicyCosts:
         """Each policy's mean cost, with draws of its expectation and of what a batch realises."""
         n_rows = self._problem.n_rows
         rng = np.random.default_rng(SEED)
         costs, variance, third_moment = self._cost_moments()
         expected = costs[:, None] + self._estimation_errors(rng)
         batch_errors = skewed_draws(variance / n_rows, third_moment / n_rows**2, DRAWS, rng)
-        return Tally(
+        return PolicyCosts(
             costs=costs,
             expected_draws=expected,
             difference_draws=expected - expected[THIS_RULE],
-            batch_draws=paired(expected, DRAWS) + batch_errors,
+            batch_draws=resized_draws(expected, DRAWS) + batch_errors,
             table=self._rows_by_action_and_class(),
         )
 
@@ -119,10 +119,10 @@ class Expected:
             memberships *= 1 + shrinkage * (rng.standard_exponential(memberships.shape[1:]) - 1)
 
         mean_shares = self._population_shares[:, None]
-        if problem.assumed.draws is None:
+        if problem.target_prevalence.draws is None:
             shares = mean_shares
         else:
-            shares = paired(problem.assumed.draws, problem.n_draws)[:, kept]
+            shares = resized_draws(problem.target_prevalence.draws, problem.n_draws)[:, kept]
         cost_noise = {cell: draws[kept] for cell, draws in problem.costs.noise(problem.n_draws).items()}
 
         drawn = self._mean_costs(memberships, sample, shares, cost_noise)

@@ -7,7 +7,7 @@ from pmdecide._data.features import Block
 from pmdecide._data.levels import MISSING
 from pmdecide._data.schema import Schema
 from pmdecide._decisions.problem import Problem
-from pmdecide._math.arrays import Bools, Floats
+from pmdecide._math.arrays import TINY, Bools, Floats
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._types import Label
 
@@ -45,10 +45,10 @@ def feature_steps(
 
     each_alone = np.eye(len(known), dtype=bool)
     if len(known) <= _MOST_RANKED_ALONE:
-        given_nothing = np.maximum(given(np.zeros((len(known), 1), bool)), 1e-300)
+        given_nothing = np.maximum(given(np.zeros((len(known), 1), bool)), TINY)
         strength = special.rel_entr(given(each_alone), given_nothing).sum(axis=0)
     else:
-        strength = np.ptp(np.log(final + 1e-300) - np.log(given(~each_alone) + 1e-300), axis=0)
+        strength = np.ptp(np.log(final + TINY) - np.log(given(~each_alone) + TINY), axis=0)
     order = np.argsort(-strength, kind="stable")[:_MOST_STEPS]
     probabilities = given(np.logical_or.accumulate(each_alone[:, order], axis=1))
     cells = _cells(row, schema)

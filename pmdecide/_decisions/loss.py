@@ -187,7 +187,7 @@ class Loss:
         """The same loss, with the classes known to be its columns."""
         return self._with_costs(self._costs.oriented_by(classes))
 
-    def _for(self, classes: pd.Index) -> tuple[pd.Index, Floats]:
+    def _fixed_costs(self, classes: pd.Index) -> tuple[pd.Index, Floats]:
         """The actions, and costs `(A, K)` that hold for every row, in the order of `classes`."""
         table = self._costs.oriented_by(classes)
         table.check_same_for_all_rows("This needs one table of costs")
@@ -200,7 +200,7 @@ class Loss:
         """The actions, and their costs for the rows of `index`. `frame` holds the columns that costs name."""
         return self._costs.oriented_by(classes).for_rows(classes, index, frame)
 
-    def _shown(self) -> pd.DataFrame:
+    def _as_text(self) -> pd.DataFrame:
         """The table as text, with a description of each cost that is more than a number."""
         numbers = self.table if self._costs.oriented else self._costs.numbers
         shown = numbers.map("{:g}".format)
@@ -223,11 +223,11 @@ class Loss:
         return remarks
 
     def __repr__(self) -> str:
-        return "\n".join([f"Loss: {_TITLE}", self._shown().to_string(), *self._remarks()])
+        return "\n".join([f"Loss: {_TITLE}", self._as_text().to_string(), *self._remarks()])
 
     def _repr_html_(self) -> str:
         remarks = "".join(f"<p>{escape(remark)}</p>" for remark in self._remarks())
-        body = f"<p><b>Loss</b>: {_TITLE}</p>{self._shown().to_html()}{remarks}"
+        body = f"<p><b>Loss</b>: {_TITLE}</p>{self._as_text().to_html()}{remarks}"
         # These CSS classes keep a notebook from reading dollar signs in labels as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 

@@ -8,10 +8,10 @@ error of approximation can break those bounds.
 
 import numpy as np
 
-from pmdecide._data.features import LARGEST, Block
+from pmdecide._data.features import LARGEST_VALUE, Block
 from pmdecide._data.levels import MISSING
 from pmdecide._decisions.problem import Problem
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.blocks import for_blocks, rows_per_block
 from pmdecide._math.risk import risks_of
 from pmdecide._models.predictions import ModelPredictions
@@ -34,7 +34,7 @@ def _with_each_value(block: Block, position: int, values: np.ndarray) -> Block:
     numbers = block.numbers.repeat(values.shape[1], axis=1)
     codes = block.codes.repeat(values.shape[1], axis=1)
     if position < len(numbers):
-        numbers[position] = np.where(np.abs(values) < LARGEST, values, np.nan).ravel()
+        numbers[position] = np.where(np.abs(values) < LARGEST_VALUE, values, np.nan).ravel()
     else:
         codes[position - len(numbers)] = values.ravel()
     return Block(numbers, codes)
@@ -48,9 +48,9 @@ def _with_margins(updated: Floats, by_class: Floats, by_outcome: Floats) -> Floa
     """
     joint = np.maximum(updated, 1e-100)
     for _ in range(_MOST_SCALINGS):
-        joint *= by_outcome / (joint.sum(axis=0) + 1e-300)
+        joint *= by_outcome / (joint.sum(axis=0) + TINY)
         margin = joint.sum(axis=-1)
-        joint *= (by_class / (margin + 1e-300))[..., None]
+        joint *= (by_class / (margin + TINY))[..., None]
         if np.abs(margin - by_class).max() < _MARGIN_TOLERANCE:
             break
     return joint
@@ -90,5 +90,5 @@ def value_of_measuring(problem: Problem, predictions: ModelPredictions, feature:
 
     n_columns = len(fitted.schema.features) + density.outline.design.size + sum(problem.costs.fixed.shape)
     block_size = rows_per_block(n_outcomes * n_columns, 2**19, least=1)
-    for_blocks(integrate, len(missing), block_size, problem.label("Measuring"))
+    for_blocks(integrate, len(missing), block_size, problem.progress_label("Measuring"))
     return values

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from pmdecide._decisions.constants import TINY
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 
 # The exponential of a larger number is close to overflowing.
 _LARGEST_LOG_FACTOR = 700

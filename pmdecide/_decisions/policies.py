@@ -22,7 +22,7 @@ MINIMUM_ERROR = 1
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class PolicyCosts:
     """What J policies cost per row.
 
     Attributes:
@@ -53,7 +53,7 @@ def interval_around(draws: Floats, estimate: Floats | float) -> tuple[Floats, Fl
     return np.minimum(low, estimate), np.maximum(high, estimate)
 
 
-def policy_table(problem: Problem, policies: list[Ints], tally: Tally) -> pd.DataFrame:
+def policy_table(problem: Problem, policies: list[Ints], tally: PolicyCosts) -> pd.DataFrame:
     """The table that `Evaluation.policies` describes."""
     difference = tally.costs - tally.costs[THIS_RULE]
     expected_low, expected_high = interval_around(tally.expected_draws, tally.costs)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmdecide._data.labels import by_class, read_prevalence
+from pmdecide._data.labels import in_class_order, read_prevalence
 from pmdecide._data.levels import positions
 from pmdecide._decisions.constants import (
     DRAW_BLOCK_CELLS,
@@ -18,7 +18,7 @@ from pmdecide._decisions.constants import (
     SEED,
 )
 from pmdecide._decisions.predictions import Predictions, count_draws
-from pmdecide._decisions.uncertain import DRAW_DIMS, DRAWS, is_uncertain, paired, read_uncertain
+from pmdecide._decisions.uncertain import DRAW_DIMS, DRAWS, is_uncertain, read_uncertain, resized_draws
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
 from pmdecide._math.blocks import rows_per_block, slices
@@ -137,7 +137,7 @@ def _covariance_of_expected_counts(predictions: Predictions, shares: Floats) -> 
 
 def _read_counts(counts: ByLabel[float], classes: pd.Index) -> Floats:
     """The user's `prevalence_counts` `(K,)`, in the order of `classes`."""
-    entries = by_class(counts, classes, "prevalence_counts")
+    entries = in_class_order(counts, classes, "prevalence_counts")
     numbers = pd.to_numeric(pd.Series(entries, dtype=object), errors="coerce").to_numpy(float)
     for label, entry, number in zip(classes, entries, numbers, strict=True):
         if not np.isfinite(number) or number < 0:
@@ -175,12 +175,12 @@ def _read_uncertain_shares(prevalence: Mapping[Label, object], classes: pd.Index
     # Each class's mean goes before its draws, so that it is completed and checked along with them.
     given = {}
     for label, entry in zip(prevalence, entries, strict=True):
-        given[label] = np.append(entry.mean, paired(entry.draws, n_draws))
+        given[label] = np.append(entry.mean, resized_draws(entry.draws, n_draws))
     absent = np.setdiff1d(np.arange(len(classes)), positions(given, classes))
     if len(absent) == 1:
         given[classes[absent[0]]] = 1 - np.sum(list(given.values()), axis=0)
 
-    shares = np.array(by_class(given, classes, "prevalence"))
+    shares = np.array(in_class_order(given, classes, "prevalence"))
     _check_draws_are_shares(shares, classes)
     shares = shares.clip(0)
     shares /= shares.sum(axis=0)

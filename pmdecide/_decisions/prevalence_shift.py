@@ -34,7 +34,7 @@ _EXACT_SIZE = 1e9
 _LEAST_VARIANCE = 1e-12
 
 
-class Mix(NamedTuple):
+class ClassMix(NamedTuple):
     """The mix of classes that a model sees in some rows.
 
     Attributes:
@@ -49,7 +49,7 @@ class Mix(NamedTuple):
     size: float
 
     @classmethod
-    def of(cls, probabilities: Floats, weights: Floats | None = None) -> "Mix":
+    def of(cls, probabilities: Floats, weights: Floats | None = None) -> "ClassMix":
         """The mix of rows with these `probabilities` `(K, n)` and `weights` `(n,)`."""
         if weights is None:
             weights = np.ones(probabilities.shape[1])
@@ -61,7 +61,7 @@ class Mix(NamedTuple):
         effective_size = float(total_weight**2 / (weights @ weights))
         return cls(mean, dispersion, effective_size)
 
-    def differs(self, other: "Mix") -> Bools:
+    def differs(self, other: "ClassMix") -> Bools:
         """For each class, `(K,)`, whether the two means differ both clearly and by enough to matter.
 
         The test is of the quasi-binomial likelihood ratio (Wedderburn, 1974), with Bonferroni's
@@ -79,7 +79,10 @@ class Mix(NamedTuple):
 
 
 def contradiction(
-    probabilities: Floats, trained: Floats, classes: pd.Index, usual: Callable[[], Mix | None] | None = None
+    probabilities: Floats,
+    trained: Floats,
+    classes: pd.Index,
+    usual: Callable[[], ClassMix | None] | None = None,
 ) -> str | None:
     """What to say if rows with `probabilities` `(K, n)` clearly do not have the `trained` prevalence `(K,)`.
 
@@ -94,12 +97,12 @@ def contradiction(
     if largest_shift < _LEAST_SHIFT:
         return None
 
-    batch = Mix.of(probabilities)
-    is_shifted = batch.differs(Mix(trained, dispersion=0.0, size=_EXACT_SIZE))
+    batch = ClassMix.of(probabilities)
+    is_shifted = batch.differs(ClassMix(trained, dispersion=0.0, size=_EXACT_SIZE))
     if not is_shifted.any():
         return None
 
-    assumed_training = Mix(trained, dispersion=1.0, size=min(n_rows, _MOST_ASSUMED_TRAINING_ROWS))
+    assumed_training = ClassMix(trained, dispersion=1.0, size=min(n_rows, _MOST_ASSUMED_TRAINING_ROWS))
     reference = assumed_training if usual is None else usual()
     if reference is None:
         return None

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._decisions.capacity import read_capacity
-from pmdecide._decisions.constants import DRAW_BLOCK_CELLS, LEAST_DRAW_BLOCK_ROWS, ROWS_AT_ONCE, TINY
+from pmdecide._decisions.constants import DRAW_BLOCK_CELLS, LEAST_DRAW_BLOCK_ROWS, ROWS_AT_ONCE
 from pmdecide._decisions.costs import Costs
 from pmdecide._decisions.loss import Loss, LossLike, as_loss
 from pmdecide._decisions.predictions import Predictions, count_draws
 from pmdecide._decisions.prevalence import TargetPrevalence
-from pmdecide._decisions.uncertain import DRAWS, paired
-from pmdecide._math.arrays import Floats, Ints, Positions
+from pmdecide._decisions.uncertain import DRAWS, resized_draws
+from pmdecide._math.arrays import TINY, Floats, Ints, Positions
 from pmdecide._math.assignment import cheapest_assignment
 from pmdecide._math.blocks import for_blocks, rows_per_block
 from pmdecide._math.mixing import reweighted
@@ -30,7 +30,7 @@ class Problem:
         loss: The user's table of costs, with the classes as its columns.
         actions: The labels of the actions.
         costs: The loss as numbers, for these rows.
-        assumed: The prevalence that the decisions assume.
+        target_prevalence: The prevalence that the decisions assume.
         limits: The number of places `(A,)` in each action; ∞ where there is no limit.
         probabilities: P(class | row) under that prevalence, `(K, n)`.
         risks: The expected cost of each action, `(A, n)`.
@@ -43,7 +43,7 @@ class Problem:
     loss: Loss
     actions: pd.Index
     costs: Costs
-    assumed: TargetPrevalence
+    target_prevalence: TargetPrevalence
     limits: Floats
     probabilities: Floats
     risks: Floats
@@ -70,9 +70,9 @@ class Problem:
         oriented_loss = as_loss(loss, classes)._oriented_by(classes)
         actions, costs = oriented_loss._for_rows(classes, predictions.index, frame)
         limits = read_capacity(capacity, actions, len(predictions.index))
-        assumed = TargetPrevalence.read(predictions, prevalence, prevalence_counts)
+        target = TargetPrevalence.read(predictions, prevalence, prevalence_counts)
 
-        probabilities = predictions.probabilities(assumed.shares)
+        probabilities = predictions.probabilities(target.shares)
         risks, wanted = _risks_and_best_actions(costs, probabilities)
         chosen = wanted if capacity is None else cheapest_assignment(risks, limits, wanted)
         return cls(
@@ -80,7 +80,7 @@ class Problem:
             loss=oriented_loss,
             actions=actions,
             costs=costs,
-            assumed=assumed,
+            target_prevalence=target,
             limits=limits,
             probabilities=probabilities,
             risks=risks,
@@ -97,7 +97,7 @@ class Problem:
     @property
     def prevalence(self) -> Floats | None:
         """The prevalence `(K,)` that replaces the trained one; None where the trained one is used."""
-        return self.assumed.shares
+        return self.target_prevalence.shares
 
     @property
     def shares(self) -> Floats | None:
@@ -113,7 +113,7 @@ class Problem:
     def n_draws(self) -> int:
         """The number of the model's draws, repeated if they are too few to carry uncertain costs or prevalence."""
         n_model_draws = count_draws(self.predictions)
-        if self.assumed.draws is None and not self.costs.deviations:
+        if self.target_prevalence.draws is None and not self.costs.deviations:
             return n_model_draws
         n_repeats = max(1, DRAWS // n_model_draws)
         return n_model_draws * n_repeats
@@ -133,14 +133,14 @@ class Problem:
         `joint` is as for `Predictions.probability_draws`. `prevalence` replaces the assumed one.
         """
         if prevalence is None:
-            prevalence = self.assumed
+            prevalence = self.target_prevalence
         draws = self.predictions.probability_draws(rows, prevalence.shares, joint)
         if draws.shape[-1] < self.n_draws:
-            draws = paired(draws, self.n_draws)
+            draws = resized_draws(draws, self.n_draws)
         if prevalence.draws is None or prevalence.shares is None:
             return draws
         # Bayes' rule takes each draw from the mean prevalence to a drawn one.
-        ratio = paired(prevalence.draws, self.n_draws) / np.maximum(prevalence.shares, TINY)[:, None]
+        ratio = resized_draws(prevalence.draws, self.n_draws) / np.maximum(prevalence.shares, TINY)[:, None]
         return reweighted(draws, ratio[:, None])
 
     def rows_per_risk_block(self) -> int:
@@ -154,7 +154,7 @@ class Problem:
         block_size = rows_per_block(cells_per_row, DRAW_BLOCK_CELLS, least=LEAST_DRAW_BLOCK_ROWS)
         return min(block_size, ROWS_AT_ONCE)
 
-    def label(self, text: str) -> str | None:
+    def progress_label(self, text: str) -> str | None:
         """`text` as the label of a progress bar; None if no bars are wanted."""
         return text if self.predictions.progressbar else None
 

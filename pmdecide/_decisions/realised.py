@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pmdecide._decisions.constants import SEED, TINY
-from pmdecide._decisions.policies import MINIMUM_ERROR, THIS_RULE, Tally, interval_around
+from pmdecide._decisions.constants import SEED
+from pmdecide._decisions.policies import MINIMUM_ERROR, THIS_RULE, PolicyCosts, interval_around
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.truth import Truth
-from pmdecide._decisions.uncertain import DRAWS, paired
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._decisions.uncertain import DRAWS, resized_draws
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
 from pmdecide._math.blocks import in_parallel
 from pmdecide._math.risk import central_moments, risks_of, skewed_draws
@@ -102,7 +102,7 @@ class Realised:
         self._class_sizes = truth.class_counts + self._pseudo_count
         self._share_draws = self._draw_shares()
 
-    def tally(self) -> Tally:
+    def policy_costs(self) -> PolicyCosts:
         """Each policy's mean cost, with draws of its expectation and of what a new batch realises."""
         truth = self._truth
         rule_costs = self._cost_sample(THIS_RULE)
@@ -113,10 +113,10 @@ class Realised:
             difference = self._bootstrap_mean(costs - rule_costs)
             return self._bootstrap_mean(costs), difference.expected_draws
 
-        scores = in_parallel(score, range(len(self._policies)), self._problem.label("Evaluating"))
+        scores = in_parallel(score, range(len(self._policies)), self._problem.progress_label("Evaluating"))
         means, difference_draws = zip(*scores, strict=True)
         counts = truth.weights * truth.class_counts.sum() if truth.reweighted else truth.counts
-        return Tally(
+        return PolicyCosts(
             costs=np.array([mean.estimate for mean in means]),
             expected_draws=np.array([mean.expected_draws for mean in means]),
             difference_draws=np.array(difference_draws),
@@ -177,10 +177,10 @@ class Realised:
         """Draws `(K, S)` of the population's prevalence: as stated, or else as learned from the labels."""
         if not self._truth.reweighted:
             return dirichlet_draws(self._class_sizes, DRAWS, np.random.default_rng(SEED))
-        stated = self._problem.assumed.draws
+        stated = self._problem.target_prevalence.draws
         if stated is None:
             stated = self._truth.shares[:, None]
-        return paired(stated, DRAWS)
+        return resized_draws(stated, DRAWS)
 
     def _rows_by_action_and_class(self, policy: int, counts: Floats) -> Floats:
         """The total `(A, K)` of `counts` `(m,)`, by one policy's action and the true class."""

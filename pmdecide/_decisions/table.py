@@ -44,7 +44,7 @@ def decision_table(
 
     if n_rows:
         fill(slice(0, 1))  # draws the parameters once, before the threads ask for them
-        for_blocks(fill, n_rows, problem.rows_per_draw_block(), problem.label("Deciding"))
+        for_blocks(fill, n_rows, problem.rows_per_draw_block(), problem.progress_label("Deciding"))
 
     if remarks is None:
         remarks = flags(problem)

@@ -53,7 +53,7 @@ def read_uncertain(values: Mapping[str, object]) -> list[Uncertain]:
     return [drawn[what] if what in drawn else _from_draws(value, what) for what, value in values.items()]
 
 
-def paired(draws: Floats, n_draws: int) -> Floats:
+def resized_draws(draws: Floats, n_draws: int) -> Floats:
     """`draws` `(..., S)`, repeated or thinned to `(..., n_draws)`.
 
     Sets of one length stay paired by position, so draws from one posterior keep their correlation.

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from pmdecide._decisions.prevalence_shift import Mix
+from pmdecide._decisions.prevalence_shift import ClassMix
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 
 _MOST_ROWS = 5000  # with more, the model hardly knows its own rows from others, so none need be left out
 
 
-def usual_mix(predictions: ModelPredictions) -> Mix | None:
+def usual_mix(predictions: ModelPredictions) -> ClassMix | None:
     """None if the new rows cannot be judged by it, because many are unlike every class."""
     novelty = predictions.fitted.novelty
     if novelty is not None and novelty.many_are_far(predictions.rows):
@@ -17,14 +17,14 @@ def usual_mix(predictions: ModelPredictions) -> Mix | None:
     return training_mix(predictions.fitted)
 
 
-def training_mix(fitted: FittedModel) -> Mix:
+def training_mix(fitted: FittedModel) -> ClassMix:
     if fitted.stored_mix is not None:
-        return Mix(*fitted.stored_mix)
+        return ClassMix(*fitted.stored_mix)
     if fitted.dataset is None:
         assert fitted.summary is not None
-        return Mix(fitted.model.prevalence.mean, 1.0, min(fitted.summary.n_rows, _MOST_ROWS))
+        return ClassMix(fitted.model.prevalence.mean, 1.0, min(fitted.summary.n_rows, _MOST_ROWS))
     dataset = fitted.training_rows("Checking the prevalence")
     if len(dataset) <= _MOST_ROWS:
-        return Mix.of(fitted.leave_one_out().probabilities, dataset.weights)
+        return ClassMix.of(fitted.leave_one_out().probabilities, dataset.weights)
     sample = dataset.take(np.random.default_rng(0).choice(len(dataset), _MOST_ROWS, replace=False))
-    return Mix.of(ModelPredictions(fitted, sample.rows).probabilities(None), sample.weights)
+    return ClassMix.of(ModelPredictions(fitted, sample.rows).probabilities(None), sample.weights)

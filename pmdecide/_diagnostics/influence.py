@@ -41,7 +41,7 @@ def _influential_rows(fitted: FittedModel, dataset: Dataset) -> Ints:
     leverage, p_values = np.empty((2, len(dataset)))
 
     def measure(part: slice) -> None:
-        rows = dataset.batch(part)
+        rows = dataset.labelled_block(part)
         influence = density.influence(rows.block, rows.labels)
         leverage[part] = influence.leverage * rows.row_weights
         p_values[part] = influence.p_value

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xarray as xr
 
-from pmdecide._math.arrays import Floats
+from pmdecide._math.arrays import TINY, Floats
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.leave_one_out import good_pareto_k
 from pmdecide._models.predictions import ModelPredictions
@@ -21,7 +21,7 @@ def loo(fitted: FittedModel) -> "ELPDDataLOO":
     left_out = fitted.leave_one_out()
 
     def log_scores(probabilities: Floats) -> Floats:
-        return left_out.weights * np.log(np.maximum(left_out.of_label(probabilities), 1e-300))
+        return left_out.weights * np.log(np.maximum(left_out.of_label(probabilities), TINY))
 
     def by_row(values: Floats, name: str) -> xr.DataArray:
         return xr.DataArray(values, {"row": rows.index.to_flat_index().rename(None)}, "row", name)

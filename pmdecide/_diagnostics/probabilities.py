@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtri, logsumexp
 
 from pmdecide._diagnostics.verdict import FALSE_ALARM, Verdict, is_auto
-from pmdecide._math.arrays import Floats
+from pmdecide._math.arrays import TINY, Floats
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.leave_one_out import LeaveOneOut
 
@@ -47,7 +47,7 @@ def calibration(fitted: FittedModel, left_out: LeaveOneOut) -> Verdict:
     """A likelihood-ratio test of whether the log likelihood would do better softened or sharpened (Cox, 1958)."""
     from scipy.optimize import minimize_scalar
 
-    log_prevalence = np.log(np.maximum(left_out.prevalence, 1e-300))
+    log_prevalence = np.log(np.maximum(left_out.prevalence, TINY))
     log_likelihood = np.log(np.maximum(left_out.probabilities, 1e-12)) - log_prevalence
 
     def log_loss(log_factor: float) -> float:

@@ -10,8 +10,8 @@ from scipy import special
 
 from pmdecide._data.dataset import Dataset
 from pmdecide._diagnostics.verdict import FALSE_ALARM, Verdict, is_auto
-from pmdecide._math.arrays import Bools, Floats
-from pmdecide._math.moments import by_class
+from pmdecide._math.arrays import TINY, Bools, Floats
+from pmdecide._math.moments import rows_by_class
 from pmdecide._math.parameters import Parameters
 from pmdecide._messages import quoted
 from pmdecide._models.fitted import FittedModel
@@ -51,12 +51,12 @@ def shape(fitted: FittedModel, dataset: Dataset) -> Verdict:
         return Verdict("There are no numeric features to examine.")
     if density is None:
         return Verdict("This model assumes no shape for the classes.")
-    rows = dataset.sample(_SAMPLE_ROWS).batch()
+    rows = dataset.sample(_SAMPLE_ROWS).labelled_block()
     percentiles = density.percentiles(rows.block, rows.labels)[columns]
     names = [quoted(fitted.schema.numeric[column]) for column in columns]
     level = FALSE_ALARM / (len(fitted.classes) * len(columns))
     misfits = []
-    for k, positions in by_class(rows.labels, len(fitted.classes)):
+    for k, positions in rows_by_class(rows.labels, len(fitted.classes)):
         cells = percentiles[:, positions]
         in_class = _ClassPercentiles(
             np.nan_to_num(cells, nan=0.5), rows.row_weights[positions] * ~np.isnan(cells)
@@ -82,8 +82,8 @@ class _ClassPercentiles:
         self._percentiles = percentiles
         self._weights = weights
         totals = weights.sum(axis=1)
-        self._shares = weights / np.maximum(totals, 1e-300)[:, None]
-        self._n_rows = totals**2 / np.maximum((weights**2).sum(axis=1), 1e-300)  # Kish's effective size
+        self._shares = weights / np.maximum(totals, TINY)[:, None]
+        self._n_rows = totals**2 / np.maximum((weights**2).sum(axis=1), TINY)  # Kish's effective size
         self._examined: Bools = self._n_rows >= _LEAST_ROWS
 
     def rough_misfit(self, names: list[str], level: float) -> _Misfit:
@@ -127,9 +127,7 @@ class _ClassPercentiles:
         """Geary's (1935) ratio of the mean absolute deviation to the standard deviation."""
         scores = special.ndtri(self._percentiles.clip(1e-15, 1 - 1e-15))
         scores -= np.vecdot(self._shares, scores)[:, None]
-        ratios = np.vecdot(self._shares, np.abs(scores)) / np.sqrt(
-            np.vecdot(self._shares, scores**2) + 1e-300
-        )
+        ratios = np.vecdot(self._shares, np.abs(scores)) / np.sqrt(np.vecdot(self._shares, scores**2) + TINY)
         chance = -_GEARY_MARGIN * special.ndtri(level) * _GEARY_SD / np.sqrt(np.maximum(self._n_rows, 1))
         excess = self._examined * (_GEARY_RATIO - ratios) / np.maximum(chance, _LEAST_GEARY_GAP)
         j = excess.argmax()
@@ -141,7 +139,7 @@ class _ClassPercentiles:
         scores = special.ndtri(self._percentiles.clip(1e-4, 1 - 1e-4)) * np.sqrt(self._weights)
         observed = (self._weights > 0).astype(float)
         squares = scores**2 @ observed.T
-        correlations = scores @ scores.T / np.sqrt(np.maximum(squares * squares.T, 1e-300))
+        correlations = scores @ scores.T / np.sqrt(np.maximum(squares * squares.T, TINY))
         n_pairs = np.minimum(observed @ observed.T, self._n_rows[:, None])
         distances = np.abs(
             np.arctanh(correlations.clip(-0.999, 0.999)) - np.arctanh(assumed.clip(-0.999, 0.999))

@@ -237,7 +237,7 @@ class Scene:
         dataset = self.view.fitted.dataset
         if dataset is None or not self.with_rows:
             return np.empty((self.n_axes, 0)), np.empty(0, int)
-        sample = dataset.sample(_MOST_ROWS_SHOWN).batch()
+        sample = dataset.sample(_MOST_ROWS_SHOWN).labelled_block()
         points = self.view.axes.locate(sample.block)
         is_complete = ~np.isnan(points).any(axis=0)
         return points[:, is_complete], sample.labels[is_complete]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmdecide._math.arrays import Floats
+from pmdecide._math.arrays import TINY, Floats
 from pmdecide._math.kernels import normalise, shift_to_peak
 
 # Log probabilities below these become zero, since arithmetic on subnormal numbers is very slow.
@@ -59,5 +59,5 @@ def with_prevalence(probabilities: Floats, old: Floats, new: Floats) -> Floats:
 
 def dirichlet_draws(counts: Floats, n_draws: int, rng: np.random.Generator) -> Floats:
     """Draws `(..., L, S)` from Dirichlet(`counts` `(..., L)`). None is exactly zero."""
-    gammas = np.maximum(rng.standard_gamma(counts[..., None], (*counts.shape, n_draws)), 1e-300)
+    gammas = np.maximum(rng.standard_gamma(counts[..., None], (*counts.shape, n_draws)), TINY)
     return gammas / gammas.sum(axis=-2, keepdims=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 
 
 def log_level_table(shares: Floats) -> Floats:
@@ -13,7 +13,7 @@ def log_level_table(shares: Floats) -> Floats:
     Two zeros follow along L, where the negative codes of unseen and missing levels find them. The
     logarithms stay finite, so a row that no class allows is judged by the rest of its features.
     """
-    logs = np.log(np.maximum(shares, 1e-300))
+    logs = np.log(np.maximum(shares, TINY))
     no_evidence = np.zeros((len(shares), 2, *shares.shape[2:]))
     return np.concatenate([logs, no_evidence], axis=1)
 

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.components import ComponentMixture
 from pmdecide._math.conjugate import NormalWishart, draw_normal_wishart
 from pmdecide._math.densities import MultivariateT
@@ -136,7 +136,7 @@ def _sparse_average(errors: Floats) -> Floats:
         squared_error = residual @ residual
         overlaps = errors @ residual
         descent = np.maximum(squared_error - overlaps, 0.0)
-        gains = descent**2 / np.maximum(squared_norms - 2 * overlaps + squared_error, 1e-300)
+        gains = descent**2 / np.maximum(squared_norms - 2 * overlaps + squared_error, TINY)
         gains[nodes] = 0.0
         if squared_error < _ENOUGH_ACCURACY**2 or not gains.any():
             break

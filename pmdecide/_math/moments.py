@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.kernels import kernel
 
 # A variance within classes this far below that between them is only rounding.
@@ -82,7 +82,7 @@ class Moments:
         return type(self)(mass, mass, self.mean, self.squares)
 
 
-def by_class(labels: Ints, n_classes: int) -> Iterator[tuple[int, Ints]]:
+def rows_by_class(labels: Ints, n_classes: int) -> Iterator[tuple[int, Ints]]:
     """Each label that occurs, with the positions at which it does."""
     order = np.argsort(labels.astype(np.int16), kind="stable")
     sizes = np.bincount(labels, minlength=n_classes)
@@ -162,7 +162,7 @@ def feature_moments(x: Floats, responsibilities: Responsibilities) -> Moments:
     """The moments of each feature by itself, over the cells of `x` `(d, n)` that are not NaN."""
     n_components = responsibilities.n_components
     mass, mean, squares = np.zeros((3, n_components, len(x)))
-    for c, entries in by_class(responsibilities.components, n_components):
+    for c, entries in rows_by_class(responsibilities.components, n_components):
         weights = responsibilities.weights[entries]
         residuals = x.take(responsibilities.rows[entries], axis=1)
         missing = np.isnan(residuals)
@@ -181,7 +181,7 @@ def feature_moments(x: Floats, responsibilities: Responsibilities) -> Moments:
 def centre_and_variance(moments: Moments) -> tuple[Floats, Floats]:
     """Each feature's overall mean, and its positive variance within components; both `(d,)`."""
     mass = np.broadcast_to(moments.mass, moments.mean.shape)
-    total = np.maximum(mass.sum(axis=0), 1e-300)
+    total = np.maximum(mass.sum(axis=0), TINY)
     centre = (mass * moments.mean).sum(axis=0) / total
     within = moments.squares.sum(axis=0) / total
     between = (mass * (moments.mean - centre) ** 2).sum(axis=0) / total

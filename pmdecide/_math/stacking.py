@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 
 _PRIOR_STRENGTH = 3.0  # on KL(weights ‖ prior), because the best of many scores is partly luck
 _MOST_ITERATIONS = 100  # a bound on the time that stacking takes; it usually needs about ten
@@ -78,7 +78,7 @@ def _concentration(label_probabilities: Floats, weights: Floats, row_weights: Fl
     Dirichlet divides all by 1 + concentration. Directions count by how far they move the predictions.
     """
     scores = np.sqrt(weights)[:, None] * (label_probabilities / (weights @ label_probabilities) - 1)
-    information = np.linalg.eigvalsh((scores * row_weights) @ scores.T).clip(min=1e-300)
+    information = np.linalg.eigvalsh((scores * row_weights) @ scores.T).clip(min=TINY)
     variances = 1 / (1 + _PRIOR_STRENGTH + information)
     return float(1 / np.average(variances, weights=information) - 1)
 

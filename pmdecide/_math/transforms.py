@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.kernels import broken_lines
 
 _QUARTERS = np.arange(-2, 4.01, 0.25)
@@ -47,8 +47,8 @@ def _likeliest_powers(z: Floats, labels: Ints, cell_weights: Floats) -> Floats:
     z = z[:, order]
     cell_weights = cell_weights[:, order]
     class_starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
-    class_weights = np.maximum(np.add.reduceat(cell_weights, class_starts, axis=1), 1e-300)
-    total = np.maximum(cell_weights.sum(axis=1), 1e-300)
+    class_weights = np.maximum(np.add.reduceat(cell_weights, class_starts, axis=1), TINY)
+    total = np.maximum(cell_weights.sum(axis=1), TINY)
     mean_signed_log = np.vecdot(_signed_log(z), cell_weights) / total
 
     def log_likelihood(choice: Ints) -> Floats:
@@ -85,7 +85,7 @@ class PowerTransform:
     def fit(cls, x: Floats, labels: Ints, weights: Floats, logged: Ints, powered: Ints) -> Self:
         """The powers under which the `powered` features are most nearly normal within classes."""
         cell_weights = ~np.isnan(x[powered]) * weights
-        total = np.maximum(cell_weights.sum(axis=1), 1e-300)
+        total = np.maximum(cell_weights.sum(axis=1), TINY)
         centre = np.vecdot(np.nan_to_num(x[powered]), cell_weights) / total
         z = np.nan_to_num(x[powered] - centre[:, None])
         scale = np.sqrt(np.vecdot(z**2, cell_weights) / total)

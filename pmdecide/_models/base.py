@@ -265,6 +265,11 @@ class Draws(ABC):
         """The draws of the model's members."""
         return (self,)
 
+    @property
+    def for_summaries(self) -> "Draws":
+        """The draws behind intervals and totals, which need their spread and no single one."""
+        return self
+
     def feature_moments(self, value_range: Floats) -> tuple[Floats, Floats] | None:
         """The mean and the variance, `(S, K, d)`, of each class's numeric features in the data's units.
 

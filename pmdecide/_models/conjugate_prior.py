@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pmdecide._data.by_feature import read_matrix, read_positive, read_vector
-from pmdecide._data.labels import by_class
+from pmdecide._data.labels import in_class_order
 from pmdecide._data.levels import positions
 from pmdecide._math.arrays import CovarianceType, Floats
 from pmdecide._models.design import Design
@@ -112,5 +112,5 @@ def _for_each_class(
         nested = any(not np.isscalar(entry) for _, entry in value.items())
         names_a_class = (positions(keys, features) < 0).any() and (positions(keys, classes) >= 0).any()
         if nested or names_a_class:
-            entries = by_class(value, classes, f"The prior's {name}")
+            entries = in_class_order(value, classes, f"The prior's {name}")
     return np.array([read(entry, features, name) for entry in entries])

@@ -74,7 +74,9 @@ class FittedModel:
         return self.dataset
 
     def leave_one_out(self, purpose: str = "Leaving rows out") -> LeaveOneOut:
-        return self.model.leave_one_out(self.training_rows(purpose), self.sampling.label("Leaving rows out"))
+        return self.model.leave_one_out(
+            self.training_rows(purpose), self.sampling.progress_label("Leaving rows out")
+        )
 
     def member(self, position: int) -> Self:
         """One member, as a fit by itself."""

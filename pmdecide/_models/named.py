@@ -164,7 +164,7 @@ class Gaussian(ModelSpec):
             spec, dataset, summary, sampling, prevalence, written, self._heavy_tailed, options
         )
         if self.calibrate:
-            model = calibrated(model, dataset, sampling.label("Leaving rows out"))
+            model = calibrated(model, dataset, sampling.progress_label("Leaving rows out"))
         chains, draws = model.trace.shape
         return model, replace(sampling, chains=chains, draws=draws)
 

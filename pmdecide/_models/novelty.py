@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from pmdecide._data.dataset import OUTLINE_ROWS, Dataset, DataSource, DataSummary, LabelledBlock
+from pmdecide._data.dataset import SCREENING_SAMPLE_ROWS, Dataset, DataSource, DataSummary, LabelledBlock
 from pmdecide._data.features import Block, FeatureTable
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.conjugate import NormalWishart
 from pmdecide._math.densities import MultivariateT
 from pmdecide._math.leave_one_out import Downdate, wishart_terms
 from pmdecide._math.missing import MissingPattern
-from pmdecide._math.moments import Responsibilities, by_class, feature_moments, joint_moments
+from pmdecide._math.moments import Responsibilities, feature_moments, joint_moments, rows_by_class
 from pmdecide._messages import quoted, warn
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.member_spec import MemberSpec
@@ -43,7 +43,7 @@ _ROWS_EXAMINED = 1000
 
 def _distinct_sample(source: DataSource) -> Dataset:
     """Each point once, since a copy of a row would make it look near when it is left out."""
-    sample = source.sample(OUTLINE_ROWS)
+    sample = source.sample(SCREENING_SAMPLE_ROWS)
     points = np.ascontiguousarray(np.vstack([sample.rows.block().numbers, sample.labels]).T)
     position_of = {point.tobytes(): position for position, point in enumerate(points)}
     return replace(sample.take(np.array(sorted(position_of.values()))), weights=None)
@@ -78,7 +78,7 @@ class NoveltyDetector:
         if not len(columns):
             return None
         sample = _distinct_sample(source)
-        rows = sample.batch()
+        rows = sample.labelled_block()
         design = Design(sample.schema, columns, factors=columns[:0])
         counts = np.bincount(rows.labels, minlength=len(sample.classes))
         has_rows = counts > 0
@@ -102,7 +102,7 @@ class NoveltyDetector:
 
     def merged(self, earlier: DataSummary, more: DataSource, summary: DataSummary) -> Self:
         """With `more` rows taken in, where the `earlier` ones are gone. `summary` counts both."""
-        rows = _distinct_sample(more).batch()
+        rows = _distinct_sample(more).labelled_block()
         prior = self._posterior(earlier.class_counts > 0, rows)
         x = _filled(self.design.matrix(rows.block), rows.labels, prior)
         n_new = summary.n_rows - earlier.n_rows
@@ -161,7 +161,7 @@ class NoveltyDetector:
         remoteness = self._remoteness(distances.squared, distances.n_observed)
         rows = np.flatnonzero(remoteness.min(axis=0) > self.limit)
         blamed = np.empty(len(rows), int)
-        for k, nearest_to_k in by_class(remoteness[:, rows].argmin(axis=0), len(remoteness)):
+        for k, nearest_to_k in rows_by_class(remoteness[:, rows].argmin(axis=0), len(remoteness)):
             residuals = np.ascontiguousarray(x.T[rows[nearest_to_k]] - self.density.mean[k])
             blamed[nearest_to_k] = self._surprise(residuals, k).argmax(axis=1)
         return rows, self.design.numeric[blamed]
@@ -175,12 +175,12 @@ class NoveltyDetector:
         return np.abs(residuals @ precision) / np.sqrt(np.diagonal(precision))
 
     def many_are_far(self, rows: FeatureTable) -> bool:
-        block = rows.block(rows.spread(_ROWS_EXAMINED))
+        block = rows.block(rows.evenly_spaced(_ROWS_EXAMINED))
         far, _ = self.far(block)
         return len(far) >= _LEAST_FAR_SHARE * block.numbers.shape[1]
 
     def warn_if_many_are_far(self, rows: FeatureTable) -> None:
-        block = rows.block(rows.spread(_ROWS_EXAMINED))
+        block = rows.block(rows.evenly_spaced(_ROWS_EXAMINED))
         far, blamed = self.far(block)
         share = len(far) / block.numbers.shape[1]
         if len(far) < LEAST_FAR_ROWS or share < _LEAST_FAR_SHARE:
@@ -197,7 +197,7 @@ class NoveltyDetector:
 def _filled(x: Floats, labels: Ints, posterior: NormalWishart) -> Floats:
     """A copy of `x` `(d, n)` with each missing cell at its conditional mean."""
     x = np.array(x)
-    for k, rows in by_class(labels, len(posterior.mean)):
+    for k, rows in rows_by_class(labels, len(posterior.mean)):
         residuals = np.ascontiguousarray(x.T[rows] - posterior.mean[k])
         missing = MissingPattern.of(residuals)
         if missing is not None:

@@ -72,11 +72,14 @@ class ModelPredictions:
             probabilities[:, rows] = self.fitted.model.probabilities(self.rows.block(rows), prevalence)
 
         if len(self.rows):
-            for_blocks(predict, len(self.rows), self._block_size, self.fitted.sampling.label("Predicting"))
+            for_blocks(
+                predict, len(self.rows), self._block_size, self.fitted.sampling.progress_label("Predicting")
+            )
         return probabilities
 
     def probability_draws(self, rows: Positions, prevalence: Floats | None, joint: bool = False) -> Floats:
-        return self.fitted.draws.probabilities(self.rows.block(rows), prevalence, joint, np.float32)
+        draws = self.fitted.draws.for_summaries
+        return draws.probabilities(self.rows.block(rows), prevalence, joint, np.float32)
 
     def replicates(self, rows: Positions, prevalence: Floats | None) -> Floats | None:
         return self.fitted.model.replicates(self.rows.block(rows), prevalence)
@@ -98,7 +101,9 @@ class ModelPredictions:
 
         if n_rows:
             draw(slice(0, 1))  # draws the parameters once, before the threads ask for them
-            for_blocks(draw, n_rows, rows_per_block(per_row, 2**20, least=4), sampling.label("Drawing"))
+            for_blocks(
+                draw, n_rows, rows_per_block(per_row, 2**20, least=4), sampling.progress_label("Drawing")
+            )
         coords = {
             "chain": np.arange(sampling.chains),
             "draw": np.arange(sampling.draws),

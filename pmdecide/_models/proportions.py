@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from pmdecide._data.dataset import DataSummary
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
 from pmdecide._math.categorical import log_level_table
 from pmdecide._math.jackknife import part_starts
@@ -77,4 +77,4 @@ def default_prevalence(summary: DataSummary) -> Proportions:
 
 def observed_prevalence(summary: DataSummary) -> Proportions:
     """The classes' frequencies, taken as known."""
-    return Proportions(np.maximum(summary.class_counts / summary.class_counts.sum(), 1e-300))
+    return Proportions(np.maximum(summary.class_counts / summary.class_counts.sum(), TINY))

@@ -55,7 +55,7 @@ class Sampling:
         """For the parameters. It is the same for every member of an ensemble."""
         return Noise(self.seed, Stream.PARAMETERS)
 
-    def label(self, text: str) -> str | None:
+    def progress_label(self, text: str) -> str | None:
         """For a progress bar, if they are wanted."""
         return text if self.progressbar else None
 

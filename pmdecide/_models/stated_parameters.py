@@ -7,7 +7,7 @@ import pandas as pd
 
 from pmdecide._data.by_feature import read_matrix, read_vector
 from pmdecide._data.frames import tidy
-from pmdecide._data.labels import by_class, read_prevalence
+from pmdecide._data.labels import in_class_order, read_prevalence
 from pmdecide._data.levels import positions
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import CovarianceType, Floats
@@ -42,7 +42,7 @@ def known_classifier(means: object, covariances: object, prevalence: object, tab
     factor = mean
     covariance_type: CovarianceType = "diagonal"
     if means is not None:
-        class_means = by_class(means, classes, "`means`")
+        class_means = in_class_order(means, classes, "`means`")
         features, mean = _read_means(class_means, classes)
         both = [name for name in tables if name in features]
         if both:
@@ -142,7 +142,7 @@ def _read_covariances(
         keys = _keys(value)
         if (positions(keys, classes) >= 0).any() or not set(keys) <= set(features):
             names = [f"covariances[{quoted(label)}]" for label in classes]
-            entries = dict(zip(names, by_class(value, classes, "`covariances`"), strict=True))
+            entries = dict(zip(names, in_class_order(value, classes, "`covariances`"), strict=True))
     elif np.array(value, object).ndim not in (0, 2) and np.array(value, object).size > 1:
         raise TypeError(
             "`covariances` is a bare list, which could go by class or by feature. Key it by class, as in "
@@ -179,7 +179,9 @@ def _read_table(table: object, classes: pd.Index, name: Label) -> tuple[tuple[La
         rows_are_classes = (positions(table.index, classes) >= 0).all()
         table = dict(table.iterrows() if rows_are_classes else table.items())
     rows = []
-    for label, row in zip(classes, by_class(table, classes, f"The table of {quoted(name)}"), strict=True):
+    for label, row in zip(
+        classes, in_class_order(table, classes, f"The table of {quoted(name)}"), strict=True
+    ):
         if isinstance(row, float | int | np.number) and 0 <= row <= 1:
             row = {0: 1 - row, 1: row}
         if not isinstance(row, _KEYED):

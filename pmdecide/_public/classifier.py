@@ -11,14 +11,14 @@ from pmdecide._data.frames import is_dask
 from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.prevalence import TargetPrevalence
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.uncertain import paired
+from pmdecide._decisions.uncertain import resized_draws
 from pmdecide._decisions.usual_mix import usual_mix
 from pmdecide._math.arrays import Floats
 from pmdecide._math.risk import first_least
 from pmdecide._models.description import sections
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
-from pmdecide._public.decisions import Decisions, noticed
+from pmdecide._public.decisions import Decisions, checked_for_shift
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.lazy import LazyDecisions, by_partition, for_all_partitions
 from pmdecide._public.theory import Theory
@@ -144,7 +144,7 @@ class Classifier(Theory, Displayed):
         n_draws = self._fitted.sampling.size
         if target.draws is None or n_draws == 1:
             return predictions.labelled_draws(target.shares)
-        return predictions.labelled_draws(paired(target.draws, n_draws))
+        return predictions.labelled_draws(resized_draws(target.draws, n_draws))
 
     def decide(
         self,
@@ -186,7 +186,7 @@ class Classifier(Theory, Displayed):
         problem = Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity, frame)
         if self._fitted.summary is None:  # the prevalence was given along with the parameters
             return Decisions(problem)
-        return noticed(problem, lambda: usual_mix(predictions))
+        return checked_for_shift(problem, lambda: usual_mix(predictions))
 
     def _probabilities(self, new: Table, prevalence: StatedPrevalence | None) -> tuple[pd.Index, Floats]:
         """The rows' index, and P(class | row) as a new array `(K, n)`."""

@@ -6,7 +6,7 @@ from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.supplied import SuppliedPredictions
 from pmdecide._decisions.supplied_reading import Probabilities
-from pmdecide._public.decisions import Decisions, noticed
+from pmdecide._public.decisions import Decisions, checked_for_shift
 from pmdecide._types import ByLabel, Label, StatedPrevalence
 
 
@@ -54,4 +54,4 @@ def decide(
     """
     predictions = SuppliedPredictions.read(probabilities, classes, trained_prevalence, class_dim)
     problem = Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity)
-    return noticed(problem)
+    return checked_for_shift(problem)

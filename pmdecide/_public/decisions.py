@@ -12,7 +12,7 @@ import pandas as pd
 from pmdecide._decisions.capacity import capacity_curve, capacity_table, position_of
 from pmdecide._decisions.loss import Loss
 from pmdecide._decisions.measuring import missing_rows, value_of_measuring
-from pmdecide._decisions.prevalence_shift import Mix, contradiction
+from pmdecide._decisions.prevalence_shift import ClassMix, contradiction
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.table import decision_table
 from pmdecide._math.arrays import Floats
@@ -150,7 +150,7 @@ class Decisions(Displayed):
             >>> model.decide([[1.0]], prevalence_counts={"well": 89, "ill": 9}).prevalence_draws.shape
             (4000, 2)
         """
-        draws = self._problem.assumed.draws
+        draws = self._problem.target_prevalence.draws
         return None if draws is None else pd.DataFrame(draws.T, columns=self._classes, copy=True)
 
     @property
@@ -342,7 +342,7 @@ class Decisions(Displayed):
         return title, [section for section in sections if section is not None]
 
 
-def noticed(problem: Problem, usual: Callable[[], Mix | None] | None = None) -> Decisions:
+def checked_for_shift(problem: Problem, usual: Callable[[], ClassMix | None] | None = None) -> Decisions:
     """The decisions, with a warning if they lean on a training prevalence that the rows contradict.
 
     `usual` is as for `contradiction`.

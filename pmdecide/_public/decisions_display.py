@@ -23,9 +23,11 @@ def prevalence_section(problem: Problem) -> Section | None:
         return None
     classes = problem.predictions.classes
     heading = f"Prevalence, as {prevalence_source(problem)}"
-    if problem.assumed.draws is None:
+    if problem.target_prevalence.draws is None:
         return heading, [shares_line(classes, problem.shares)]
-    low, high = interval(problem.assumed.draws.copy())  # a copy, since `interval` sorts its argument
+    low, high = interval(
+        problem.target_prevalence.draws.copy()
+    )  # a copy, since `interval` sorts its argument
     table = pd.DataFrame({"mean": problem.shares, "low": low, "high": high}, index=classes)
     return f"{heading}, with its 89% interval", table
 

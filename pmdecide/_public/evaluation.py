@@ -36,17 +36,17 @@ class Evaluation(Displayed):
             raise ValueError("There are no rows to evaluate.")
         self._problem = problem
         self._classes = problem.predictions.classes
-        self._reweighted = reweight and problem.assumed.source == "stated"
+        self._reweighted = reweight and problem.target_prevalence.source == "stated"
         self._truth = None if truth is None else Truth.read(problem, truth, counts, self._reweighted)
 
         policies = policies_of(problem)
         if self._truth is None:
             self._expected = Expected(problem, policies, self._reweighted)
-            self._tally = self._expected.tally()
+            self._tally = self._expected.policy_costs()
             self._row_shares = self._expected.row_shares
         else:
             realised = Realised(problem, policies, self._truth)
-            self._tally = realised.tally()
+            self._tally = realised.policy_costs()
             self._row_shares = self._truth.row_shares
             self._promise, self._by_action = realised.promises()
         self._policies = policy_table(problem, policies, self._tally)

@@ -174,7 +174,7 @@ def risk(probabilities: "TensorVariable", loss: LossLike | None = None) -> "Tens
     from pmdecide._models.sampled.own_model import model_classes
 
     classes = model_classes()
-    _, costs = as_loss(loss, classes)._for(classes)
+    _, costs = as_loss(loss, classes)._fixed_costs(classes)
     return probabilities @ costs.T
 
 

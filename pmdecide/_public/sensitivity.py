@@ -150,7 +150,7 @@ class Sensitivity(Displayed):
 
     def _for_each_parameter[T](self, work: Callable[[SensitivityParameter], T]) -> list[T]:
         """The result of `work` for each row of `table`."""
-        return list(in_parallel(work, self._parameters, self._problem.label("Varying")))
+        return list(in_parallel(work, self._parameters, self._problem.progress_label("Varying")))
 
     def _describe(self, parameter: SensitivityParameter) -> dict[str, Label]:
         """The labels in a parameter's row of `table`."""

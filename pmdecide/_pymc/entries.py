@@ -16,7 +16,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.op import RandomVariable
 
 from pmdecide._data.by_feature import read_vector
-from pmdecide._data.labels import by_class
+from pmdecide._data.labels import in_class_order
 from pmdecide._data.levels import positions
 from pmdecide._math.arrays import Ints
 from pmdecide._messages import listed, numbers
@@ -142,7 +142,7 @@ class Entries:
                 f"The prior on {name!r} is for one number here, so it cannot vary by {listed(keys)}."
             )
         if self._are_classes(keys, dims):
-            return "class", by_class(entry, self.classes, f"The prior on {name!r}")
+            return "class", in_class_order(entry, self.classes, f"The prior on {name!r}")
         values = [value for _, value in entry.items()]
         position_by_key = {key: position for position, key in enumerate(keys)}
         order = read_vector(position_by_key, self.features, name).astype(int)

@@ -52,7 +52,7 @@ class Assumptions:
         """The table of costs, as text; None if there are too many to show."""
         if self._problem.costs.fixed.size > _MOST_COSTS_SHOWN:
             return None
-        return self._problem.loss._shown()
+        return self._problem.loss._as_text()
 
     @property
     def prevalence(self) -> pd.DataFrame | None:
@@ -61,8 +61,8 @@ class Assumptions:
         if problem.shares is None:
             return None
         columns = {"share": problem.shares}
-        if problem.assumed.draws is not None:
-            draws = problem.assumed.draws.copy()  # since `interval` sorts its argument
+        if problem.target_prevalence.draws is not None:
+            draws = problem.target_prevalence.draws.copy()  # since `interval` sorts its argument
             columns["low"], columns["high"] = interval(draws)
         trained = problem.predictions.trained_prevalence
         if problem.prevalence is not None and trained is not None:

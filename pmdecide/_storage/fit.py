@@ -9,7 +9,7 @@ from pmdecide._data.dataset import Dataset, DataSummary
 from pmdecide._data.features import FeatureTable
 from pmdecide._data.schema import Schema
 from pmdecide._data.screening import anonymous
-from pmdecide._decisions.prevalence_shift import Mix
+from pmdecide._decisions.prevalence_shift import ClassMix
 from pmdecide._decisions.usual_mix import training_mix
 from pmdecide._diagnostics.findings import examine
 from pmdecide._models.design import Design
@@ -119,7 +119,7 @@ def check_from_stored(check: list[dict[str, str]]) -> dict[str, tuple[str, str |
     return {verdict["topic"]: (verdict["seen"], verdict["remedy"]) for verdict in check}
 
 
-def mix_to_stored(mix: Mix) -> Group:
+def mix_to_stored(mix: ClassMix) -> Group:
     variables = {
         "mean": Variable(("class",), mix.mean),
         "dispersion": Variable(("class",), np.broadcast_to(mix.dispersion, mix.mean.shape)),
@@ -127,9 +127,9 @@ def mix_to_stored(mix: Mix) -> Group:
     return Group({"effective_rows": float(mix.size)}, variables)
 
 
-def mix_from_stored(group: Group) -> Mix:
+def mix_from_stored(group: Group) -> ClassMix:
     effective_rows = group.setting("effective_rows", float)
-    return Mix(group.array("mean", "class"), group.array("dispersion", "class"), effective_rows)
+    return ClassMix(group.array("mean", "class"), group.array("dispersion", "class"), effective_rows)
 
 
 def summary_to_stored(summary: DataSummary, schema: Schema) -> Group:

@@ -25,4 +25,4 @@ def stated_shares(fitted: FittedModel, prevalence: ByLabel[float] | None) -> Flo
 
 def actions_and_costs(fitted: FittedModel, loss: LossLike | None) -> tuple[pd.Index, Floats]:
     """The actions, and their costs `(A, K)`. No loss means minimum error."""
-    return as_loss(loss, fitted.classes)._for(fitted.classes)
+    return as_loss(loss, fitted.classes)._fixed_costs(fitted.classes)

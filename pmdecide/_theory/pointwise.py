@@ -64,7 +64,7 @@ class Pointwise:
     def probabilities(self, block: Block) -> Floats:
         """P(class | x)."""
         if self._by_draw:
-            return self.fitted.draws.probabilities(block, self.shares)
+            return self.fitted.draws.for_summaries.probabilities(block, self.shares)
         return self.fitted.model.probabilities(block, self.shares)
 
     def conditional_risks(self, block: Block, costs: Floats) -> Floats:

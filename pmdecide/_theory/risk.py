@@ -153,7 +153,7 @@ def _risk_over_training_rows(
     if fitted.known:
         share_per_row = mix.mean(axis=1) / np.maximum(class_weights.mean(axis=1), TINY)
         influence = share_per_row[sample.labels] * (row_risks - risks.mean())
-        error = float(np.sqrt(sample.batch().row_weights @ influence**2))
+        error = float(np.sqrt(sample.labelled_block().row_weights @ influence**2))
     method = f"mean conditional risk of {len(sample):,} training rows"
     return Estimate._of(risks, draw_shape(fitted), method, error)
 
@@ -177,7 +177,7 @@ def _bootstrapped_risks(
 
     size = rows_per_block(max(costs.shape) * n_draws, _BLOCK_CELLS, LEAST_BLOCK_ROWS)
     for rows in slices(len(sample), size):
-        batch = sample.batch(rows)
+        batch = sample.labelled_block(rows)
         least_risks = pointwise.conditional_risks(batch.block, costs).min(axis=0).reshape(-1, n_draws)
         weights = batch.row_weights[:, None]
         if not fitted.known:

@@ -101,4 +101,4 @@ def prevalence_source(problem: Problem) -> str:
     parameters_are_known = isinstance(predictions, ModelPredictions) and predictions.fitted.known
     if parameters_are_known and problem.prevalence is None:
         return "given"
-    return problem.assumed.source
+    return problem.target_prevalence.source

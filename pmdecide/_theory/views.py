@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.features import LARGEST, Block
+from pmdecide._data.features import LARGEST_VALUE, Block
 from pmdecide._data.frames import tidy
 from pmdecide._data.levels import MISSING
 from pmdecide._decisions.loss import LossLike
@@ -176,7 +176,7 @@ class FisherPlane(Axes):
     def block(self, points: Floats) -> Block:
         centre, _, from_plane = self._projection
         features = self._in_data_units(centre + from_plane @ points)
-        return super().block(features.clip(-LARGEST, LARGEST))
+        return super().block(features.clip(-LARGEST_VALUE, LARGEST_VALUE))
 
     def locate(self, block: Block) -> Floats:
         centre, onto_plane, _ = self._projection
@@ -244,7 +244,7 @@ class View:
         offsets = grid_offsets(len(self.fitted.classes))
         grid = np.unique(self.axes.around_classes(offsets[None]))
         # Undoing a transform may overflow, or underflow to a zero that has no logarithm.
-        usable = (np.abs(grid) < LARGEST) & (np.abs(grid) > 1 / LARGEST)
+        usable = (np.abs(grid) < LARGEST_VALUE) & (np.abs(grid) > 1 / LARGEST_VALUE)
         return find_regions(lambda x: self.chosen(x[None]), grid[usable])
 
 

@@ -12,7 +12,7 @@ from pandas.api.extensions import ExtensionDtype
 from pmdecide._data.columns import MOST_LEVELS, is_plain_number
 from pmdecide._data.growing import grown_classes, grown_schema
 from pmdecide._data.labels import encode_labels, read_classes
-from pmdecide._data.levels import BLANK, CountedColumn, distinct, is_declared, tally
+from pmdecide._data.levels import BLANK, CountedColumn, count_codes, distinct, is_declared
 from pmdecide._data.reading import UnlabelledRows, numbers_the_rows, split_table, warn_of_row_numbers
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Ints
@@ -37,7 +37,7 @@ class _ValueCounts:
     def of(cls, column: pd.Series) -> Self:
         """The counts in one partition's column."""
         codes, values = distinct(column)
-        code_counts = tally(codes, len(values)).tolist()
+        code_counts = count_codes(codes, len(values)).tolist()
         counts: dict[Label, int] = {}
         for value, count in zip(values[:_MOST_VALUES], code_counts[:_MOST_VALUES], strict=True):
             counts[value] = counts.get(value, 0) + count  # tidied values may repeat
@@ -131,7 +131,7 @@ class Survey:
         for partition, counts in enumerate(self.target_counts):
             target = counts.as_column(self.target)
             labels = encode_labels(target.column, classes, "The target")
-            sizes[partition] = tally(labels, len(classes), target.repeats)
+            sizes[partition] = count_codes(labels, len(classes), target.repeats)
         return sizes
 
     def schema(self, known: Schema | None) -> Schema:

@@ -56,7 +56,7 @@ class Auto(ModelSpec):
 
         with blas_threads.borrowed():
             candidates = Search(validation, candidate_designs(plain, validation)).run(
-                sampling.label("Fitting")
+                sampling.progress_label("Fitting")
             )
             probabilities = np.array([candidate.result.probabilities for candidate in candidates])
             prior = _prior_weights(candidates, plain, validation)

@@ -30,6 +30,8 @@ from pmdecide._models.tree import PosteriorVariable
 if TYPE_CHECKING:
     import pymc as pm
 
+_LEAST_MEMBER_DRAWS = 1000  # which find the ends of an 89% interval to within 2% of its width
+
 
 @register("ensemble")
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -208,14 +210,31 @@ class EnsembleDraws(Draws):
 
     model: Ensemble
 
+    def __init__(self, model: Ensemble, sampling: Sampling, repeats: int = 1) -> None:
+        """Each draw of the average serves so many `repeats` in a row, under other draws of the prevalence."""
+        super().__init__(model, sampling)
+        self._repeats = repeats
+
     @cached_property
     def members(self) -> tuple[Draws, ...]:
-        return tuple(member.draws(self.sampling) for member in self.model.models)
+        sampling = replace(self.sampling, draws=self.sampling.draws // self._repeats)
+        return tuple(member.draws(sampling) for member in self.model.models)
+
+    @cached_property
+    def for_summaries(self) -> Draws:
+        """With so few draws of each member that all together cost about as much as one model."""
+        most = min(len(self.model.models) + 1, self.sampling.size // _LEAST_MEMBER_DRAWS)
+        repeats = max((n for n in range(1, most + 1) if self.sampling.draws % n == 0), default=1)
+        return (
+            self
+            if repeats == 1 or len(self.model.models) == 1
+            else EnsembleDraws(self.model, self.sampling, repeats)
+        )
 
     @cached_property
     def weights(self) -> Floats:
         """`(M, S)`."""
-        return self.model.weights.sample(self.sampling.size, self.sampling.rng(Stream.WEIGHTS))
+        return self.model.weights.sample(self.members[0].sampling.size, self.sampling.rng(Stream.WEIGHTS))
 
     @property
     def n_parameters(self) -> int:
@@ -230,6 +249,8 @@ class EnsembleDraws(Draws):
         pairs = zip(self.members, self.model.encodings(encoded), strict=True)
         each = (member.probabilities_of_encoded(rows, trained, joint, precision) for member, rows in pairs)
         average = _weighted_sum(each, self.weights)
+        if self._repeats > 1:
+            average = average.repeat(self._repeats, axis=-1)
         return with_prevalence(average, trained, self.prevalence if prevalence is None else prevalence)
 
     def log_score(self, encoded: Block, joint: bool, precision: Precision) -> Floats:

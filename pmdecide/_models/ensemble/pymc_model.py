@@ -109,7 +109,7 @@ def _observe(
 ) -> None:
     """Add `features`, or `labels` if no feature is numeric. `shares` are the weights' means."""
     joint = pm.modelcontext(None)
-    rows = dataset.batch()
+    rows = dataset.labelled_block()
     columns = members[0].model.numeric_columns
     by_row = total = pt.constant(0.0)
     for number, (member, share) in enumerate(zip(members, shares, strict=True)):

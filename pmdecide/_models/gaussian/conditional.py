@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from pmdecide._math.arrays import Floats
+from pmdecide._math.arrays import TINY, Floats
 from pmdecide._math.densities import Density, MultivariateT
 from pmdecide._models.design import Design
 
@@ -54,7 +54,7 @@ def numeric_outcomes(
     filled = x.repeat(nodes.shape[1], axis=1)
     filled[j] = nodes.ravel()
     log_chances = predictive.log_density(filled).reshape(-1, *nodes.shape)
-    log_chances += np.log(np.gradient(nodes, axis=1) + 1e-300)
+    log_chances += np.log(np.gradient(nodes, axis=1) + TINY)
     return design.in_data_units(filled)[j].reshape(nodes.shape), special.softmax(log_chances, axis=-1)
 
 
@@ -75,6 +75,6 @@ def indicator_outcomes(
         chances[..., level], _ = _conditional_moments(typical, x, len(design.numeric) + position)
         without_indicator[..., level] = 0.0
     remainder = 1 - chances.sum(axis=-1, keepdims=True)
-    chances += remainder * without_indicator / (without_indicator.sum(axis=-1, keepdims=True) + 1e-300)
+    chances += remainder * without_indicator / (without_indicator.sum(axis=-1, keepdims=True) + TINY)
     chances = np.maximum(chances, _LEAST_SHARE_OF_USUAL * usual)
     return chances / chances.sum(axis=-1, keepdims=True)

@@ -67,7 +67,9 @@ class ConjugateModel(LearnedModel):
         earlier: Statistics | None = None,
     ) -> Self:
         """The last three arguments go to `gather_statistics`."""
-        statistics, held = gather_statistics(spec, source, sampling.label("Fitting"), start, effort, earlier)
+        statistics, held = gather_statistics(
+            spec, source, sampling.progress_label("Fitting"), start, effort, earlier
+        )
         posterior = statistics.posterior(spec)
         sampler = None if held is None else GibbsSampler.plan(spec, statistics, held, sampling)
         quadrature = None

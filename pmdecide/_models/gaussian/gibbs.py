@@ -24,9 +24,7 @@ from pmdecide._models.sampling import Sampling
 _CHAINS = 4
 _USUAL_DRAWS = 1000  # for each chain; a fit with more draws than this gets longer chains too
 _EFFECTIVE_DRAWS = 1000  # to aim for in the parameters
-# The worst row's probability varies between completions by about this many times `_missing_information`.
-_SPREAD_PER_INFORMATION = 3.0
-_SIMULATION_ERROR = 0.015  # to aim for in that probability
+_SIMULATION_ERROR = 0.015  # to aim for in the worst row's probability
 _LEAST_SWEEPS = 25  # for each chain; fewer would misstate the doubt that the missing cells cause
 _LEAST_WARM_UP, _WARM_UP_SHARE = 5, 0.1  # the chains start at EM's answer, so they need little
 # Work is counted in multiplications. A call from Python costs as much as this many.
@@ -47,9 +45,11 @@ class _Budget:
 _ALONE = _Budget(work=4e9, most_work=np.inf, numbers=2**21, most_numbers=2**24)  # about a second, and 16 MB
 _AS_A_MEMBER = _Budget(work=5e7, most_work=1e9, numbers=2**16, most_numbers=2**18)  # up to eight share them
 
-# The worst row's probability under EM's predictive is off by up to about 0.7 times
-# `_missing_information`. Below this, that is too little to be worth slower predictions.
-_NEGLIGIBLE_INFORMATION = 0.05
+# In simulations, the worst row's probability varies between completions by about the first of these times
+# `_missing_information`, and that of EM's predictive is off by up to the second.
+_SPREAD_PER_INFORMATION = 9.0
+_BIAS_PER_INFORMATION = 3.0
+_NEGLIGIBLE_BIAS = 0.04  # too little to be worth slower predictions
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,9 @@ class GibbsSampler:
         )
         sweeps = int(np.clip(sweeps, _LEAST_SWEEPS, budget.most_numbers / numbers))
         threaded = work > 10 * n_classes * _CALL_OVERHEAD  # or else threads would only wait for Python
-        return cls(prior, statistics.completed, rows, spec.nu, sweeps, threaded, sampling.label("Sampling"))
+        return cls(
+            prior, statistics.completed, rows, spec.nu, sweeps, threaded, sampling.progress_label("Sampling")
+        )
 
     @cached_property
     def imputations(self) -> Imputations:
@@ -120,11 +122,12 @@ def missing_cells_matter(
     statistics: Statistics, posterior: NormalWishart, inverse_temperature: float
 ) -> bool:
     """Whether the predictive must be the Gibbs sampler's own, as that of EM would be too far from it."""
-    return inverse_temperature * _missing_information(statistics, posterior) > _NEGLIGIBLE_INFORMATION
+    bias = inverse_temperature * _BIAS_PER_INFORMATION * _missing_information(statistics, posterior)
+    return bias > _NEGLIGIBLE_BIAS
 
 
 def _missing_information(statistics: Statistics, posterior: NormalWishart) -> float:
-    """About how much a new row's log density varies between completions of the rows, in the worst class.
+    """The variance between completions of a new row's log density, per feature, in the worst class.
 
     A parameter that n cells would inform, of which m are missing, varies by 1 / (n − m) − 1 / n. Each
     feature has d such parameters: its mean, and its regressions on the others.
@@ -138,7 +141,7 @@ def _missing_information(statistics: Statistics, posterior: NormalWishart) -> fl
     of_means = added_variance(statistics.completed.count, missing)
     rows_in_covariance = posterior.spare_dof + posterior.pooled(statistics.lost) - 2
     of_regressions = added_variance(rows_in_covariance, posterior.pooled(missing))
-    return float((of_means + (d - 1) * of_regressions).max())
+    return float((of_means + (d - 1) * of_regressions).max() / d)
 
 
 def gibbs_troubles(imputations: Imputations) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pmdecide._data.dataset import DataSummary
 from pmdecide._data.features import Block
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.calibration import Calibration
 from pmdecide._math.parameters import Parameters
 from pmdecide._messages import quoted
@@ -66,13 +66,13 @@ class LearnedModel(GaussianModel):
         empty = ~moments.count.any(axis=1)
         mean = np.where(empty[:, None], moments.mean[~empty].mean(axis=0), moments.mean)
         count = moments.count[:, :, None] if moments.joint else moments.count
-        pooled = moments.scatter.sum(axis=0, keepdims=True) / np.maximum(count.sum(axis=0), 1e-300)
+        pooled = moments.scatter.sum(axis=0, keepdims=True) / np.maximum(count.sum(axis=0), TINY)
         if self.covariance_type == "spherical":
             covariances = np.full((1, self.design.size), moments.scatter.sum() / count.sum())
         elif self.covariance_type == "shared":
             covariances = pooled
         else:
-            covariances = moments.scatter / np.maximum(count, 1e-300)
+            covariances = moments.scatter / np.maximum(count, TINY)
             covariances[empty] = pooled
         for k, covariance in enumerate(covariances):
             where = "every class" if len(covariances) == 1 else f"class {quoted(self.classes[k])}"

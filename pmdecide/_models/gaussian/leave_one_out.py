@@ -15,7 +15,7 @@ from pmdecide._math.leave_one_out import (
     gamma_log_density,
     wishart_terms,
 )
-from pmdecide._math.moments import by_class
+from pmdecide._math.moments import rows_by_class
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.statistics import Effort, Statistics, gather_statistics
 from pmdecide._models.leave_one_out import taken_out
@@ -62,7 +62,7 @@ def _fold_numbers(dataset: Dataset, n_folds: int) -> Ints:
     for column in codes:
         keys += np.cbrt(np.bincount(column + 2)[column + 2])
     folds = np.empty(len(dataset), int)
-    for _, rows in by_class(dataset.labels, len(dataset.classes)):
+    for _, rows in rows_by_class(dataset.labels, len(dataset.classes)):
         in_order = rows[np.argsort(keys[rows].round(6), kind="stable")]
         folds[in_order] = (np.arange(len(rows)) + len(rows)) % n_folds
     return folds
@@ -131,7 +131,7 @@ class LeaveOneOutScorer:
     def _prepare_block(self, fold_number: int, part: slice) -> tuple[Downdate, Floats]:
         """A part of a fold's rows, ready to be taken out; and their categorical features' log likelihood."""
         fold = self._folds[fold_number]
-        rows = self._dataset.batch(self._scored[fold.places[part]])
+        rows = self._dataset.labelled_block(self._scored[fold.places[part]])
         x, codes = self._spec.design.encode(rows.block)
         taken = taken_out(rows.row_weights)
         level_scores = level_scores_left_out(self._levels, codes, rows, len(self._dataset.classes))

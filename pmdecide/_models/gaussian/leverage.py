@@ -10,7 +10,7 @@ from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
 from pmdecide._math.densities import MultivariateT
 from pmdecide._math.missing import MissingPattern
-from pmdecide._math.moments import by_class
+from pmdecide._math.moments import rows_by_class
 from pmdecide._models.base import Influence
 
 _DOF_NOT_FROM_ROWS = 4  # the default prior's three, and one for the mean
@@ -37,7 +37,7 @@ def _squared_lengths(posterior: NormalWishart, residuals: Floats, groups: Ints) 
     """Of `residuals` `(n, d)`, each measured by the scatter of its group."""
     scatter = MultivariateT(posterior.mean, posterior.factor)
     squared = np.empty(len(groups))
-    for group, rows in by_class(groups, len(posterior.scale)):
+    for group, rows in rows_by_class(groups, len(posterior.scale)):
         white, _ = scatter.whiten(residuals[rows], group, MissingPattern.of(residuals[rows]))
         squared[rows] = np.vecdot(white, white)
     return squared

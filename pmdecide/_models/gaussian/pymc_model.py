@@ -45,7 +45,7 @@ def build_model(
 ) -> BuiltModel:
     """`written` are the priors that the user wrote in PyMC; the rest are conjugate."""
     design = spec.design
-    rows = dataset.batch()
+    rows = dataset.labelled_block()
     labels = rows.labels.astype(int)
     entries = Entries(written or {}, dataset.classes, dataset.schema.numeric, design.numeric)
     with pm.Model(coords=_coords(design, dataset), model=None) as model:

@@ -48,7 +48,7 @@ class ValidationSample:
         scored = dataset.sample_positions(
             max(affordable, _LEAST_SCORED_ROWS, _LEAST_SCORED_PER_CLASS * n_classes)
         )
-        rows = dataset.batch(scored)
+        rows = dataset.labelled_block(scored)
         true_shares = summary.class_counts / summary.class_counts.sum()
         scored_counts = np.bincount(rows.labels, rows.row_weights, n_classes)
         weights = (

@@ -138,7 +138,7 @@ class SampledModel(LearnedModel):
         predictive = self._drawn_predictive
 
         def score(part: slice) -> None:
-            rows = dataset.batch(part)
+            rows = dataset.labelled_block(part)
             x, codes = self.design.encode(rows.block)
             taken = taken_out(rows.row_weights)
             log_density, pareto_k[part] = reweighted_log_density(predictive, x, rows.labels, taken)

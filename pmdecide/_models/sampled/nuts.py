@@ -9,6 +9,7 @@ import xarray as xr
 
 from pmdecide._data.coordinates import level_variable
 from pmdecide._data.dataset import Dataset, DataSummary
+from pmdecide._math.arrays import TINY
 from pmdecide._math.calibration import calibrate
 from pmdecide._math.parameters import Parameters
 from pmdecide._messages import warn
@@ -47,7 +48,7 @@ def fit_by_nuts(
     sampling.refuse_too_many(spec.n_parameters(n_classes), spec.design.size, n_classes)
     if heavy_tailed:
         spec = with_robust_prior(spec, dataset)
-    statistics, _ = gather_statistics(spec, dataset, sampling.label("Fitting"))
+    statistics, _ = gather_statistics(spec, dataset, sampling.progress_label("Fitting"))
     levels = level_proportions(summary, spec.design.factors)
     priors = {} if written is None else written.original()
     model, prior_lines = build_for_nuts(spec, statistics, prevalence, levels, dataset, priors, heavy_tailed)
@@ -137,7 +138,7 @@ def _with_draws(
 def calibrated(model: SampledModel, dataset: Dataset, progress_label: str | None) -> SampledModel:
     """With the inverse temperature that suits its own predictions of rows left out."""
     left_out = model.leave_one_out(dataset, progress_label)
-    log_prevalence = np.log(np.maximum(left_out.prevalence, 1e-300))
-    log_scores = np.log(np.maximum(left_out.probabilities, 1e-300)) - log_prevalence
+    log_prevalence = np.log(np.maximum(left_out.prevalence, TINY))
+    log_scores = np.log(np.maximum(left_out.probabilities, TINY)) - log_prevalence
     result = calibrate(log_scores, log_prevalence, left_out.labels, left_out.weights)
     return replace(model, calibration=result.calibration)

@@ -117,7 +117,7 @@ def observe(
 ) -> Tensor:
     """Add the rows as the observed variable `name`. Given a `prevalence`, their labels are observed too."""
     training = table.training
-    rows = training.batch()
+    rows = training.labelled_block()
     classes = _positions_in_model("class", coordinate(training.classes))
     features = _positions_in_model("feature", coordinate(training.schema.numeric))
     if table.by is None:

@@ -7,7 +7,7 @@ import numpy as np
 from pmdecide._data.dataset import Dataset
 from pmdecide._math.arrays import Floats
 from pmdecide._math.conjugate import NormalWishart
-from pmdecide._math.moments import by_class
+from pmdecide._math.moments import rows_by_class
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.priors import PartialPrior
 from pmdecide._models.gaussian.statistics import Statistics, gather_statistics
@@ -20,7 +20,7 @@ def statistics_without_outliers(spec: MemberSpec, dataset: Dataset) -> Statistic
     """Of the rows that have no outlying cell, and of at least half the rows."""
     x = spec.design.matrix(dataset.rows.block()).T
     farthest = np.zeros(len(dataset))
-    for _, rows in by_class(dataset.labels, len(dataset.classes)):
+    for _, rows in rows_by_class(dataset.labels, len(dataset.classes)):
         cells = np.ma.masked_invalid(x[rows])
         deviations = np.abs(cells - np.ma.median(cells, axis=0))
         in_deviations = (deviations / np.ma.median(deviations, axis=0)).filled(0.0)
