@@ -33,10 +33,10 @@ def relearned(fit, **changes):
     )
 
 
-def discrepancies(one, other):
+def discrepancies(one, other, names=None):
     """Differences between two posteriors' means and standard deviations, in Monte Carlo errors."""
     found = []
-    for name in set(other.posterior.data_vars) - {"nu"}:  # which is fixed
+    for name in names or other.posterior.data_vars:
         draws = [tree.posterior[name] for tree in (one, other)]
         draws = [(own - draws[1].mean(("chain", "draw"))) / draws[1].std(("chain", "draw")) for own in draws]
         for method, summary in (("mean", "mean"), ("sd", "std")):

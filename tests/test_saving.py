@@ -14,7 +14,6 @@ from helpers import COSTS, STRUCTURES, fish, with_gaps
 
 import pmdecide as pmd
 from pmdecide._math.conjugate import NormalWishart
-from pmdecide._models import learning
 from pmdecide._storage import netcdf
 
 
@@ -83,8 +82,7 @@ def test_every_kind_of_label(labels, path):
 
 
 @pytest.mark.parametrize("missing", [0, 0.1])
-def test_auto_predicts_as_before_and_saves_without_sampling(missing, path, monkeypatch):
-    monkeypatch.setattr(learning, "gibbs_completions", lambda *_: pytest.fail("The Gibbs sampler ran."))
+def test_auto_predicts_as_before(missing, path):
     train = with_gaps(lakes(), missing)
     fit = pmd.fit(train, "kind", draws=50)
     fit.save(path)

@@ -175,6 +175,6 @@ def refuse_identifier(what: str, values: list[Label], counts: Ints) -> None:
     if many_and_mostly_unique or nearly_all_unique:
         raise ValueError(
             f"{what} looks like an identifier or free text: {n_values:,} different values in {n_rows:,} rows, "
-            f"such as {listed(values[:N_EXAMPLES])}. Drop it or make it the index (`.set_index`); to keep it as a "
-            "feature, declare it with `.astype('category')`."
+            f"such as {listed(values[:N_EXAMPLES])}. Drop it or make it the index (`.set_index`), or pass it as "
+            "`groups=` if it names subjects. To keep it as a feature, declare it with `.astype('category')`."
         )

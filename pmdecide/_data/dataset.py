@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import NamedTuple, Protocol, Self
 
@@ -12,6 +12,7 @@ import pandas as pd
 from pmdecide._data.features import Block, FeatureTable
 from pmdecide._data.levels import N_NEGATIVE_CODES, count_codes
 from pmdecide._data.schema import Schema
+from pmdecide._data.units import Units
 from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
 from pmdecide._math.kernels import nth_of_class
@@ -63,6 +64,7 @@ class DataSummary:
         level_counts: For each categorical feature, the total weight of each class at each level, `(K, L)`.
         low: Each numeric feature's least value, `(d,)`; ∞ if it has none.
         high: Each numeric feature's greatest value, `(d,)`; −∞ if it has none.
+        effective_labels: What `label_counts` gives, if that is not `class_counts`.
     """
 
     n_rows: int
@@ -70,6 +72,7 @@ class DataSummary:
     level_counts: tuple[Floats, ...]
     low: Floats
     high: Floats
+    effective_labels: Floats | None = None
 
     @classmethod
     def of(cls, batch: LabelledBlock, schema: Schema, n_classes: int) -> Self:
@@ -94,7 +97,13 @@ class DataSummary:
             level_counts=tuple(map(add, self.level_counts, other.level_counts)),
             low=np.minimum(self.low, other.low),
             high=np.maximum(self.high, other.high),
+            effective_labels=self.label_counts + other.label_counts,
         )
+
+    @property
+    def label_counts(self) -> Floats:
+        """What the labels say of the prevalence, as counts `(K,)` of independent ones."""
+        return self.class_counts if self.effective_labels is None else self.effective_labels
 
     @property
     def varying(self) -> Ints:
@@ -140,6 +149,9 @@ class DataSource(Protocol):
     def fenced(self, fences: Floats) -> Self:
         """The same rows, with values outside `fences` `(2, d)` read as missing."""
 
+    def scaled(self, class_scale: Floats) -> Self:
+        """The same rows, with each one's weight multiplied by its class's factor, `(K,)`."""
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -150,7 +162,10 @@ class Dataset:
         classes: The K classes.
         rows: The features' values in the n rows.
         labels: Each row's position among the classes, `(n,)`.
-        weights: Each row's weight `(n,)`, if the user gave any. A row of weight w counts as w rows.
+        weights: Each row's weight `(n,)`, if the user gave any.
+        groups: The number `(n,)` of each row's group, such as its subject, if the user gave any.
+        class_scale: The factor `(K,)` from each class's weights to what they count for in the likelihood.
+        units: The independent units among the rows, once `with_units` has found them.
     """
 
     schema: Schema
@@ -158,6 +173,9 @@ class Dataset:
     rows: FeatureTable
     labels: Ints
     weights: Floats | None = None
+    groups: Ints | None = None
+    class_scale: Floats | None = None
+    units: Units | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -169,11 +187,54 @@ class Dataset:
 
     def take(self, rows: Ints) -> Self:
         """A dataset of these rows alone."""
-        weights = self._weights_of(rows)
-        return replace(self, rows=self.rows.take(rows), labels=self.labels[rows], weights=weights)
+        return replace(
+            self,
+            rows=self.rows.take(rows),
+            labels=self.labels[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            units=None if self.units is None else self.units.take(rows),
+        )
 
     def _weights_of(self, rows: Positions) -> Floats | None:
-        return None if self.weights is None else self.weights[rows]
+        weights = None if self.weights is None else self.weights[rows]
+        if self.class_scale is None:
+            return weights
+        scale = self.class_scale[self.labels[rows]]
+        return scale if weights is None else scale * weights
+
+    @property
+    def given_weights(self) -> Floats:
+        """The user's weights `(n,)`, or ones."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def with_units(self) -> Self:
+        if self.units is not None:
+            return self
+        units = Units.of(self.rows.block(), self.labels, self.given_weights, self.groups, len(self.classes))
+        return replace(self, units=units)
+
+    @cached_property
+    def taken(self) -> Floats:
+        """The weight `(n,)` that leaves the likelihood when a row is left out with its copies."""
+        units = self.with_units().units
+        assert units is not None
+        return (
+            units.with_copies
+            if self.class_scale is None
+            else units.with_copies * self.class_scale[self.labels]
+        )
+
+    @cached_property
+    def effective_counts(self) -> Floats:
+        """The user's weights `(n,)`, scaled to sum to the number of independent rows that they are worth."""
+        units = self.with_units().units
+        assert units is not None
+        return self.given_weights / np.average(units.for_features, weights=self.given_weights)
+
+    def scaled(self, class_scale: Floats) -> Self:
+        """See `DataSource.scaled`."""
+        return replace(self, class_scale=class_scale)
 
     def total[T: Summable](self, summarise: Callable[[LabelledBlock], T], label: str | None = None) -> T:
         """See `DataSource.total`. Blocks are summarised in parallel, and added in their order."""
@@ -234,7 +295,10 @@ def sample_ordinals(class_sizes: Ints, most: int) -> list[Ints]:
 
 
 def joined(parts: list[Dataset]) -> Dataset:
-    """The rows of all `parts`, which have one schema and the same classes. Fenced values stay missing."""
+    """The rows of all `parts`, which have one schema and the same classes. Fenced values stay missing.
+
+    All parts have groups, or none has. Scales and units must be found anew.
+    """
     first, *others = parts
     batches = [part.labelled_block() for part in parts]
     rows = FeatureTable(
@@ -246,8 +310,11 @@ def joined(parts: list[Dataset]) -> Dataset:
     labels = np.concatenate([part.labels for part in parts])
     weights = None
     if any(part.weights is not None for part in parts):
-        weights = np.concatenate([batch.row_weights for batch in batches])
-    return Dataset(first.schema, first.classes, rows, labels, weights)
+        weights = np.concatenate([part.given_weights for part in parts])
+    groups = [part.groups for part in parts if part.groups is not None]
+    return Dataset(
+        first.schema, first.classes, rows, labels, weights, np.concatenate(groups) if groups else None
+    )
 
 
 def summarise_data(source: DataSource) -> DataSummary:

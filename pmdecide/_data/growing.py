@@ -11,7 +11,7 @@ from pmdecide._data.dataset import Dataset
 from pmdecide._data.frames import is_name
 from pmdecide._data.labels import class_levels, encode_labels, refuse_continuous
 from pmdecide._data.levels import UNSEEN, CountedColumn, count_codes, distinct, is_declared, positions, recode
-from pmdecide._data.reading import drop_unlabelled, split_table
+from pmdecide._data.reading import drop_unlabelled, split_groups, split_table
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Ints
 from pmdecide._messages import quoted
@@ -19,23 +19,29 @@ from pmdecide._types import Column, Label, Table
 
 
 def read_more(
-    schema: Schema, classes: pd.Index, data: Table, target: Column, weights: Column | None
+    schema: Schema,
+    classes: pd.Index,
+    data: Table,
+    target: Column,
+    weights: Column | None,
+    groups: Column | None,
 ) -> Dataset:
     """The labelled rows of `data`, under a schema and classes that take in whatever is new in them."""
     may_be_one_row = isinstance(data, pd.Series) or (isinstance(data, Mapping) and is_name(target))
     if may_be_one_row:
         data = schema.table(data)
-    frame, target_column, row_weights = split_table(data, target, weights)
-    if isinstance(data, np.ndarray) and frame.size == data.size:  # features alone, and without names
+    frame, target_column, row_weights = split_table(data, target, weights, groups)
+    if isinstance(data, np.ndarray) and groups is None and frame.size == data.size:  # features, without names
         frame = schema.table(data).set_axis(frame.index)
 
     classes = grown_classes(classes, CountedColumn(target_column))
     labels = encode_labels(target_column, classes, "The target")
     frame, labels, row_weights = drop_unlabelled(frame, labels, row_weights)
+    frame, group_numbers = split_groups(frame)
 
     columns = {name: CountedColumn(frame[name]) for name in schema.categorical if name in frame}
     schema = grown_schema(schema, columns)
-    return Dataset(schema, classes, schema.read(frame), labels, row_weights)
+    return Dataset(schema, classes, schema.read(frame), labels, row_weights, group_numbers)
 
 
 def grown_classes(classes: pd.Index, target: CountedColumn) -> pd.Index:
@@ -90,4 +96,4 @@ def recoded(training: Dataset, schema: Schema, classes: pd.Index) -> Dataset:
         codes[j] = recode(codes[j], levels, schema.categorical[name])
     rows = replace(training.rows, codes=codes)
     labels = recode(training.labels, training.classes.tolist(), classes)
-    return Dataset(schema, classes, rows, labels, training.weights)
+    return Dataset(schema, classes, rows, labels, training.weights, training.groups)

@@ -1,6 +1,5 @@
 """From the table, the target and the weights that the user gives to training rows."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -11,8 +10,14 @@ import pandas as pd
 from pmdecide._data.columns import is_plain_number
 from pmdecide._data.dataset import Dataset
 from pmdecide._data.frames import as_frame, is_name, per_row, tidy
+from pmdecide._data.identifiers import (
+    numbers_the_rows,
+    subject_columns,
+    warn_of_row_numbers,
+    warn_of_subjects,
+)
 from pmdecide._data.labels import read_classes
-from pmdecide._data.levels import BLANK, MISSING
+from pmdecide._data.levels import BLANK, MISSING, distinct
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._messages import MOST_LISTED, counted, listed, quoted, warn
@@ -20,39 +25,47 @@ from pmdecide._types import Column, Label, Table
 
 _MOST_COLUMNS_IF_MISREAD = 2  # a file that is read with the wrong separator comes out this narrow
 
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:unnamed: 0|index|row[ _]?(names?|number)?"  # what an exported index is called
-    r"|(.*[ _.])?id)"  # "ID", "patient_id"
-    r"|.*[a-z]I[dD]"  # "PassengerId", but not "acid"
-)
+_GROUPS = ("pmdecide", "groups")  # the column that takes the groups along while rows are dropped
 
 
-def read_training(data: Table, target: Column, weights: Column | None = None) -> Dataset:
+def read_training(
+    data: Table, target: Column, weights: Column | None = None, groups: Column | None = None
+) -> Dataset:
     """The labelled rows of `data`, with the schema and the classes that they show."""
-    frame, target_column, row_weights = split_table(data, target, weights)
+    frame, target_column, row_weights = split_table(data, target, weights, groups)
     if row_weights is not None and not len(row_weights):
         raise ValueError("All weights are zero. Give some rows a positive weight.")
     classes, labels = read_classes(target_column)
     frame, labels, row_weights = drop_unlabelled(frame, labels, row_weights)
+    frame, group_numbers = split_groups(frame)
+    if group_numbers is not None and (group_numbers == group_numbers[0]).all():
+        raise ValueError(
+            "All rows have the same value in `groups`. Give each subject its own, or leave it out."
+        )
 
     row_numbers = [name for name in frame.columns.tolist() if numbers_the_rows(name, frame)]
     if row_numbers:
         warn_of_row_numbers(row_numbers)
         frame = frame.drop(columns=row_numbers)
+    subjects = subject_columns(frame, labels) if groups is None and frame.shape[1] > 1 else []
+    if subjects:
+        warn_of_subjects(subjects)
+        frame = frame.drop(columns=subjects)
 
     schema = Schema.of(frame)
     # An array that has lost no row and no column can be used as it is, without a copy.
     is_whole_array = isinstance(data, np.ndarray) and data.shape == frame.shape
     rows = schema.read(data if is_whole_array else frame)
-    return Dataset(schema, classes, rows.kept(), labels, row_weights)
+    return Dataset(schema, classes, rows.kept(), labels, row_weights, group_numbers)
 
 
 def split_table(
-    data: Table, target: Column, weights: Column | None
+    data: Table, target: Column, weights: Column | None, groups: Column | None = None
 ) -> tuple[pd.DataFrame, pd.Series, Floats | None]:
     """Features, labels and weights, row for row, without the rows of weight zero.
 
-    `target` and `weights` may be columns of `data`, and are then no features.
+    The other arguments may be columns of `data`, and are then no features. Any `groups` stay with the
+    features until `split_groups` takes them off.
     """
     frame = as_frame(data)
     has_index = isinstance(data, pd.DataFrame | pd.Series)
@@ -60,6 +73,10 @@ def split_table(
         frame = frame.set_axis(target.index)
 
     frame, labels = _split_column(frame, target, "the target", has_index, _reveals_target)
+    if groups is not None:
+        frame, group_column = _split_column(frame, groups, "the groups", has_index, pd.Series.equals)
+        frame = frame.set_axis(frame.columns.to_flat_index().astype(object), axis=1)
+        frame[_GROUPS] = group_column.array
     if weights is None:
         return frame, labels, None
 
@@ -69,6 +86,21 @@ def split_table(
     if positive.all():
         return frame, labels, row_weights
     return frame[positive], labels[positive], row_weights[positive]
+
+
+def split_groups(frame: pd.DataFrame) -> tuple[pd.DataFrame, Ints | None]:
+    """The features, and a number `(n,)` for each row's group. A group has the same number in every table."""
+    if _GROUPS not in frame.columns.tolist():
+        return frame, None
+    codes, names = distinct(frame[_GROUPS])
+    has_name = np.array([*(name != BLANK for name in names), False])[codes]
+    if not has_name.all():
+        raise ValueError(
+            f"Row {quoted(frame.index[has_name.argmin()])} has no value in `groups`. Give it its group, or a "
+            "value of its own if it stands alone."
+        )
+    numbers = pd.util.hash_array(np.array([str(name) for name in names], object)).view(np.int64)
+    return frame.iloc[:, :-1], numbers[codes]
 
 
 def _split_column(
@@ -123,8 +155,8 @@ def _read_weights(column: pd.Series, labels: pd.Series) -> Floats:
     if not valid.all():
         row = np.flatnonzero(~valid)[0]
         raise ValueError(
-            f"The weight of row {quoted(labels.index[row])} is {quoted(column.iloc[row])}. Weights "
-            "count rows, so each must be a finite number that is not negative."
+            f"The weight of row {quoted(labels.index[row])} is {quoted(column.iloc[row])}. Each "
+            "weight must be a finite number that is not negative."
         )
     return weights
 
@@ -175,25 +207,3 @@ def drop_unlabelled(
     if weights is not None:
         weights = weights[labelled]
     return frame[labelled], labels[labelled], weights
-
-
-def numbers_the_rows(name: Label, frame: pd.DataFrame) -> bool:
-    """Whether a column is named like an identifier, and holds whole numbers that all differ.
-
-    Such a column tells the class of every row in a sorted file, and nothing about new rows.
-    """
-    if not (isinstance(name, str) and _IDENTIFIER_NAME.fullmatch(name)):
-        return False
-    column = frame[name]
-    if not (is_plain_number(column) and column.is_unique):
-        return False
-    fractional_parts = column % 1
-    return not fractional_parts.any()
-
-
-def warn_of_row_numbers(names: list[Label]) -> None:
-    """Tell the user that these columns were left out; see `numbers_the_rows`."""
-    warn(
-        f"Left out the column {listed(names)}, which numbers the rows. Make it the index (`index_col=0`), or "
-        "rename it if it is a feature."
-    )

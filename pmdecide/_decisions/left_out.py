@@ -25,7 +25,7 @@ class LeftOutPredictions:
     @classmethod
     def of(cls, fitted: FittedModel) -> Self:
         dataset = fitted.training_rows("Leaving rows out")
-        return cls(ModelPredictions(fitted, dataset.rows), fitted.leave_one_out())
+        return cls(ModelPredictions(fitted, dataset.rows), fitted.left_out)
 
     @property
     def index(self) -> pd.Index:

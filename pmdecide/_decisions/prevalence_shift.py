@@ -41,7 +41,7 @@ class ClassMix(NamedTuple):
         mean: The rows' mean probability of each class, `(K,)`.
         dispersion: The variance of those probabilities, as a share of the variance of 0/1 labels with
             the same mean; `(K,)`, or one number for all classes.
-        size: The number of rows; with weights, the effective number of Kish (1965).
+        size: The number of independent rows.
     """
 
     mean: Floats
@@ -50,7 +50,7 @@ class ClassMix(NamedTuple):
 
     @classmethod
     def of(cls, probabilities: Floats, weights: Floats | None = None) -> "ClassMix":
-        """The mix of rows with these `probabilities` `(K, n)` and `weights` `(n,)`."""
+        """The mix of rows with these `probabilities` `(K, n)` which are each worth `weights` independent rows."""
         if weights is None:
             weights = np.ones(probabilities.shape[1])
         total_weight = weights.sum()
@@ -58,8 +58,7 @@ class ClassMix(NamedTuple):
         mean_square = np.einsum("kn,kn,n->k", probabilities, probabilities, weights) / total_weight
         binomial_variance = np.maximum(mean * (1 - mean), _LEAST_VARIANCE)
         dispersion = (mean_square - mean**2) / binomial_variance
-        effective_size = float(total_weight**2 / (weights @ weights))
-        return cls(mean, dispersion, effective_size)
+        return cls(mean, dispersion, float(total_weight))
 
     def differs(self, other: "ClassMix") -> Bools:
         """For each class, `(K,)`, whether the two means differ both clearly and by enough to matter.

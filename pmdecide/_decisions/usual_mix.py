@@ -25,6 +25,7 @@ def training_mix(fitted: FittedModel) -> ClassMix:
         return ClassMix(fitted.model.prevalence.mean, 1.0, min(fitted.summary.n_rows, _MOST_ROWS))
     dataset = fitted.training_rows("Checking the prevalence")
     if len(dataset) <= _MOST_ROWS:
-        return ClassMix.of(fitted.leave_one_out().probabilities, dataset.weights)
+        left_out = fitted.leave_one_out()
+        return ClassMix.of(left_out.probabilities, left_out.counts)
     sample = dataset.take(np.random.default_rng(0).choice(len(dataset), _MOST_ROWS, replace=False))
-    return ClassMix.of(ModelPredictions(fitted, sample.rows).probabilities(None), sample.weights)
+    return ClassMix.of(ModelPredictions(fitted, sample.rows).probabilities(None), sample.effective_counts)

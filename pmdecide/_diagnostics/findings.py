@@ -20,7 +20,7 @@ def examine(fitted: FittedModel) -> dict[str, Verdict]:
     if fitted.dataset is None:
         return _without_rows(fitted)
     dataset = fitted.training_rows("`check`")
-    left_out = some_rows(fitted.leave_one_out())
+    left_out = some_rows(fitted.left_out)
     return {
         "convergence": _convergence(fitted),
         "calibration": calibration(fitted, left_out),

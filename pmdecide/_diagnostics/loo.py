@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 def loo(fitted: FittedModel) -> "ELPDDataLOO":
     from arviz_stats.utils import ELPDDataLOO
 
-    rows = fitted.training_rows("`loo`").rows
-    left_out = fitted.leave_one_out()
+    dataset = fitted.training_rows("`loo`")
+    rows = dataset.rows
+    left_out = fitted.left_out
 
     def log_scores(probabilities: Floats) -> Floats:
-        return left_out.weights * np.log(np.maximum(left_out.of_label(probabilities), TINY))
+        return dataset.given_weights * np.log(np.maximum(left_out.of_label(probabilities), TINY))
 
     def by_row(values: Floats, name: str) -> xr.DataArray:
         return xr.DataArray(values, {"row": rows.index.to_flat_index().rename(None)}, "row", name)

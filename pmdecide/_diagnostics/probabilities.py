@@ -5,6 +5,7 @@ from scipy.special import chdtri, logsumexp
 
 from pmdecide._diagnostics.verdict import FALSE_ALARM, Verdict, is_auto
 from pmdecide._math.arrays import TINY, Floats
+from pmdecide._math.mixing import reweighted
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.leave_one_out import LeaveOneOut
 
@@ -16,6 +17,11 @@ _LEAST_GAIN_FROM_SHARPENING = 0.04
 _LEAST_RELATIVE_GAIN = 0.05
 _LOG_FACTORS = (-4, 2)  # the range in which the best factor is sought
 _STANDARD_ERRORS_OF_SKILL = 1.5
+_LEAST_SKILL = 1e-6  # in Brier's score; less is rounding
+_ROWS_FOR_HALF_A_SHARE = 1.0  # a class of a row or two cannot be learned, and must not outvote the rest
+NO_SKILL_REMEDY = (
+    "Find features that tell the classes apart, or more rows; until then, decide by prevalence and costs."
+)
 
 
 def some_rows(left_out: LeaveOneOut) -> LeaveOneOut:
@@ -27,12 +33,7 @@ def some_rows(left_out: LeaveOneOut) -> LeaveOneOut:
 
 
 def _mean(left_out: LeaveOneOut, by_row: Floats) -> float:
-    return float(np.average(by_row, weights=left_out.weights))
-
-
-def _effective_size(left_out: LeaveOneOut) -> float:
-    """How many equal rows the weighted rows are worth (Kish, 1965)."""
-    return float(left_out.weights.sum() ** 2 / (left_out.weights @ left_out.weights))
+    return float(np.average(by_row, weights=left_out.counts))
 
 
 def _accuracy(left_out: LeaveOneOut, probabilities: Floats) -> float:
@@ -64,7 +65,7 @@ def calibration(fitted: FittedModel, left_out: LeaveOneOut) -> Verdict:
     )
     overconfident = best.x < 0
     least_gain = _LEAST_GAIN_FROM_SOFTENING if overconfident else _LEAST_GAIN_FROM_SHARPENING
-    is_clear = 2 * _effective_size(left_out) * gain >= chdtri(1, FALSE_ALARM)
+    is_clear = 2 * left_out.counts.sum() * gain >= chdtri(1, FALSE_ALARM)
     if not is_clear or gain < max(least_gain, _LEAST_RELATIVE_GAIN * present_loss):
         return Verdict(seen)
     fault = "overconfident" if overconfident else "underconfident"
@@ -76,20 +77,28 @@ def calibration(fitted: FittedModel, left_out: LeaveOneOut) -> Verdict:
 
 
 def skill(left_out: LeaveOneOut) -> Verdict:
-    """By Brier's (1950) score, which a few overconfident rows cannot swamp."""
-    # A left-out row's own class is the rarer for it, which would make prevalence too easy to beat.
-    mean_prevalence = np.average(left_out.prevalence, axis=1, weights=left_out.weights)
-    prevalence = np.broadcast_to(mean_prevalence[:, None], left_out.prevalence.shape)
-    gains = _brier_scores(left_out, prevalence) - _brier_scores(left_out, left_out.probabilities)
-    gain = _mean(left_out, gains)
-    standard_error = np.sqrt(_mean(left_out, (gains - gain) ** 2) / _effective_size(left_out))
+    """By Brier's (1950) score, which a few overconfident rows cannot swamp.
+
+    All classes are made equally common first, or else a rare one would count for nothing.
+    """
+    class_counts = np.bincount(left_out.labels, left_out.counts, len(left_out.probabilities))
+    shares = class_counts / (class_counts + _ROWS_FOR_HALF_A_SHARE)
+    shares /= shares.sum()
+    # A left-out row's own class is the rarer for it, which would make guessing too easy to beat.
+    probabilities = reweighted(
+        left_out.probabilities, shares[:, None] / np.maximum(left_out.prevalence, TINY)
+    )
+    guesses = np.broadcast_to(shares[:, None], probabilities.shape)
+    gains = _brier_scores(left_out, guesses) - _brier_scores(left_out, probabilities)
+    share_per_count = (shares / np.maximum(class_counts, TINY))[left_out.labels]
+    row_shares = share_per_count * left_out.counts
+    gain = row_shares @ gains
+    standard_error = float(np.sqrt(row_shares @ (share_per_count * (gains - gain) ** 2)))
+    accuracy = row_shares @ (probabilities.argmax(axis=0) == left_out.labels)
     seen = (
-        f"On rows left out, the likeliest class is right {_accuracy(left_out, left_out.probabilities):.0%} of the "
-        f"time, and the commonest {_accuracy(left_out, prevalence):.0%}."
+        f"On rows left out, with the classes made about equally common, the likeliest class is right {accuracy:.0%} "
+        f"of the time, and a guess {shares.max():.0%}."
     )
-    if gain > _STANDARD_ERRORS_OF_SKILL * standard_error:
+    if gain > max(_STANDARD_ERRORS_OF_SKILL * standard_error, _LEAST_SKILL):
         return Verdict(seen)
-    return Verdict(
-        f"The model shows no clear skill over prevalence alone. {seen}",
-        "Find features that tell the classes apart, or more rows; until then, decide by prevalence and costs.",
-    )
+    return Verdict(f"The model shows no clear skill over prevalence alone. {seen}", NO_SKILL_REMEDY)

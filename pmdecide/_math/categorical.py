@@ -3,8 +3,29 @@
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.special import softmax
 
 from pmdecide._math.arrays import TINY, Floats, Ints
+
+_OVERALL_COUNT = 0.5  # Jeffreys' prior on the levels' shares in all classes together
+_STRENGTHS = np.geomspace(1, 10_000, 13)  # in rows: from hardly any pooling to all but complete pooling
+
+
+def pooled_prior_counts(counts: Floats) -> Floats:
+    """A Dirichlet prior `(L,)` for every class, centred on the levels' overall shares in `counts` `(K, L)`.
+
+    Its strength is an average over `_STRENGTHS`, by how well each predicts the levels of rows left out.
+    """
+    overall = counts.sum(axis=0) + _OVERALL_COUNT
+    classes, levels = np.nonzero(counts)
+    seen = counts[classes, levels]
+    taken = np.minimum(seen, 1.0)
+    centre = (overall[levels] - taken) / (overall.sum() - taken)
+    strengths = _STRENGTHS[:, None]
+    left_out = (seen - taken + strengths * centre) / (counts.sum(axis=1)[classes] - taken + strengths)
+    # Each pair of rows counts twice in a leave-one-out score, once for each of them.
+    support = softmax(np.log(left_out) @ seen / 2)
+    return np.exp(support @ np.log(_STRENGTHS)) * overall / overall.sum()
 
 
 def log_level_table(shares: Floats) -> Floats:

@@ -61,7 +61,7 @@ def student_log_constant(
 
 def _tabulated_constant(dof: Floats, n_observed: Ints) -> Floats:
     """`student_log_constant`, computed once for each number of cells and not once for each row."""
-    dof_varies_by_row = n_observed.ndim == 1 and dof.shape[-1] > 1
+    dof_varies_by_row = dof.ndim >= n_observed.ndim and dof.shape[-n_observed.ndim] > 1
     if n_observed.size == 1 or dof_varies_by_row:
         return student_log_constant(dof, n_observed)
     sizes = np.arange(n_observed.max(initial=0) + 1).reshape(-1, *[1] * (n_observed.ndim - 1))

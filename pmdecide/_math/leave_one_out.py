@@ -9,7 +9,7 @@ from pmdecide._math.conjugate import NormalGamma, NormalWishart, after_losing, c
 from pmdecide._math.densities import MultivariateT, radial_log_density, student_log_constant
 from pmdecide._math.missing import MissingPattern
 
-_TINY = 1e-12  # the least share of a strength or a scale that may remain, against rounding
+LEAST_REMAINDER = 1e-12  # the least share of a strength or a scale that may remain, against rounding
 _LEAST_DOF = 2.0  # missing cells never make a predictive's tails heavier than this
 
 
@@ -68,12 +68,12 @@ def wishart_terms(posterior: NormalWishart, rows: Downdate, pooling: float, lost
     n_classes, d = posterior.mean.shape
     is_member = _is_member(rows.labels, n_classes)
     strength = posterior.strength[rows.labels, 0]
-    remaining = np.maximum(strength - rows.mass, _TINY * strength)
+    remaining = np.maximum(strength - rows.mass, LEAST_REMAINDER * strength)
     stretch = strength / remaining  # the class's mean moves away from the row, by this factor
 
     to_class, between, to_own_class, log_det = _inner_products(posterior, rows)
     downdate = np.where(is_member, 1.0, pooling) * (rows.mass * stretch)
-    determinant_ratio = np.maximum(1 - downdate * to_own_class, _TINY)
+    determinant_ratio = np.maximum(1 - downdate * to_own_class, LEAST_REMAINDER)
     squared = (to_class + downdate * between**2 / determinant_ratio) * np.where(is_member, stretch**2, 1.0)
 
     spare_dof = np.broadcast_to(posterior.spare_dof, (n_classes, 1))
@@ -127,14 +127,14 @@ def gamma_log_density(posterior: NormalGamma, rows: Downdate) -> Floats:
     observed = ~np.isnan(x)
     taken = rows.taken[:, None] * (observed if rows.missing else 1.0)
     strength = posterior.strength[rows.labels]
-    remaining = np.maximum(strength - taken, _TINY * strength)
+    remaining = np.maximum(strength - taken, LEAST_REMAINDER * strength)
     residuals = np.where(observed, x - posterior.mean[rows.labels], 0.0)
     downdate = taken * strength / remaining * residuals**2
     residuals *= strength / remaining
     inflation = 1 + 1 / remaining
 
     if posterior.shared:  # the row leaves the one variance of all classes
-        scale = np.maximum(posterior.scale[0] - downdate.sum(axis=1), _TINY * posterior.scale[0])
+        scale = np.maximum(posterior.scale[0] - downdate.sum(axis=1), LEAST_REMAINDER * posterior.scale[0])
         unscaled = MultivariateT(posterior.mean, np.sqrt(1 + 1 / posterior.strength))
         squared, log_det, n_observed = unscaled.distances(rows.x)
         log_det = np.broadcast_to(log_det, squared.shape).copy()
@@ -148,7 +148,7 @@ def gamma_log_density(posterior: NormalGamma, rows: Downdate) -> Floats:
 
     scale = posterior.scale[rows.labels]
     dof = posterior.dof[rows.labels] - taken
-    variance = np.maximum(scale - downdate, _TINY * scale) * inflation / dof
+    variance = np.maximum(scale - downdate, LEAST_REMAINDER * scale) * inflation / dof
     distinct_dof, which = np.unique(dof, return_inverse=True)
     constant = student_log_constant(distinct_dof, 1)[which]
     by_cell = constant - 0.5 * (np.log(variance) + (dof + 1) * np.log1p(residuals**2 / (variance * dof)))
@@ -157,16 +157,20 @@ def gamma_log_density(posterior: NormalGamma, rows: Downdate) -> Floats:
     return log_density
 
 
-def dirichlet_log_probability(counts: Floats, codes: Ints, labels: Ints, taken: Floats) -> Floats:
+def dirichlet_log_probability(
+    counts: Floats, prior_counts: Floats, codes: Ints, labels: Ints, taken: Floats
+) -> Floats:
     """log P(level | class), `(K, n)`, from posterior `counts` `(K, L)`; zero where the code is negative."""
     leaving = _is_member(labels, len(counts)) * taken
     observed = codes >= 0
-    of_level = np.where(observed, counts[:, np.maximum(codes, 0)] - leaving, 1.0)
-    of_class = np.where(observed, counts.sum(axis=1, keepdims=True) - leaving, 1.0)
-    return np.log(of_level / of_class)
+    levels = np.maximum(codes, 0)
+    of_level = np.maximum(counts[:, levels] - leaving, prior_counts[:, levels])
+    of_class = counts.sum(axis=1, keepdims=True) - counts[:, levels] + of_level
+    return np.where(observed, np.log(of_level / of_class), 0.0)
 
 
 def log_prevalence(counts: Floats, labels: Ints, taken: Floats) -> Floats:
     """log P(class), `(K, n)`, from posterior `counts` `(K,)`."""
     leaving = _is_member(labels, len(counts)) * taken
-    return np.log((counts[:, None] - leaving) / (counts.sum() - taken))
+    remaining = np.maximum(counts[:, None] - leaving, LEAST_REMAINDER)
+    return np.log(remaining / remaining.sum(axis=0))

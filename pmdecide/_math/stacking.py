@@ -20,12 +20,8 @@ _MOST_MEMBERS = 4  # each member costs a pass at prediction, and a set of draws
 _FEW_ROWS = 500  # so few rows cannot tell candidates apart, and pooling more of them pays
 _MOST_MEMBERS_FOR_FEW_ROWS = 8
 _NEGLIGIBLE_WEIGHT = 1e-3  # of the heaviest; lighter candidates are not worth the time to compare
-_LEAST_MEMBER_WEIGHT = (
-    0.1  # of the heaviest; a candidate that the stack hardly wants cannot stand in for others
-)
-_LEAST_GAIN = (
-    0.005  # of the pool's expected error rate; a member that saves less distance is not worth its pass
-)
+_LEAST_MEMBER_WEIGHT = 0.1  # of the heaviest; one that the stack hardly wants cannot stand in for others
+_LEAST_GAIN = 0.005  # of the pool's expected error rate; a member that saves less is not worth its pass
 
 _LOG_FACTOR_SD = 0.1  # the members are calibrated already, so the pool needs only a small correction
 _MOST_LOG_FACTOR = 1.0  # bounds the search, far outside that prior
@@ -36,13 +32,14 @@ class Pool(NamedTuple):
     """The members' positions among the `candidates`, heaviest first, and their `weights`, which sum to one.
 
     The weights are known as well as Dirichlet(`concentration` × weights) says. `factor` multiplies every
-    member's inverse temperature.
+    member's inverse temperature. `gain` is the pool's log score less that of the prevalence alone.
     """
 
     candidates: Ints
     weights: Floats
     concentration: float
     factor: float
+    gain: float
 
 
 def stack(
@@ -64,10 +61,13 @@ def stack(
     label_probabilities = probabilities[:, labels, np.arange(len(labels))].astype(float)
     candidate_weights = _stacking_weights(label_probabilities, row_weights, prior / prior.sum())
     members, weights = _reduce(candidate_weights, probabilities, row_weights)
+    pooled = weights @ label_probabilities[members]
+    gain = float(row_weights @ (np.log(pooled) - log_prevalence[labels, np.arange(len(labels))]))
     if len(members) == 1:
-        return Pool(members, weights, _PRIOR_STRENGTH, 1.0)
+        return Pool(members, weights, _PRIOR_STRENGTH, 1.0, gain)
     factor = _common_factor(probabilities[members], weights, log_prevalence, labels, row_weights)
-    return Pool(members, weights, _concentration(label_probabilities[members], weights, row_weights), factor)
+    concentration = _concentration(label_probabilities[members], weights, row_weights)
+    return Pool(members, weights, concentration, factor, gain)
 
 
 def _concentration(label_probabilities: Floats, weights: Floats, row_weights: Floats) -> float:

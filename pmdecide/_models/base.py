@@ -331,6 +331,11 @@ class ModelSpec(ABC):
     kind: ClassVar[str]
     """Its name in saved files, which `register` sets."""
 
+    _weights_are_counts: ClassVar[bool] = True
+    """Whether a row of weight w counts as w rows, or only as one row that matters more."""
+    _chooses: ClassVar[bool] = False
+    """Whether it chooses among many models by the labels, which could flatter the rows that it leaves out."""
+
     @abstractmethod
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel: ...
 

@@ -19,8 +19,11 @@ _FEATURES_NAMED = 4
 def prior_lines(fitted: FittedModel) -> list[str]:
     model = fitted.model
     lines = list(model.priors)
-    if any(member.levels for member in model.members):
-        lines.append(f"levels of each categorical feature ~ Dirichlet({LEVEL_COUNT:g})")
+    level_priors = [levels.prior_counts for member in model.members for levels in member.levels]
+    if level_priors:
+        is_uniform = all(counts is None or (counts == LEVEL_COUNT).all() for counts in level_priors)
+        counts = f"{LEVEL_COUNT:g}" if is_uniform else "centred on their shares in all classes together"
+        lines.append(f"levels of each categorical feature ~ Dirichlet({counts})")
     if model.prevalence.prior_counts is not None:
         lines.append(f"prevalence ~ Dirichlet({numbers(model.prevalence.prior_counts)})")
     return lines
@@ -41,7 +44,7 @@ def member_table(fitted: FittedModel) -> pd.DataFrame:
 def _class_table(fitted: FittedModel) -> pd.DataFrame:
     table = pd.DataFrame({"prevalence": fitted.model.prevalence.mean}, fitted.classes.rename("class"))
     if fitted.summary is not None:
-        table.insert(0, "rows", [f"{count:,.10g}" for count in fitted.summary.class_counts])
+        table.insert(0, "rows", [f"{round(count, 2):,.10g}" for count in fitted.summary.class_counts])
     return table
 
 

@@ -5,14 +5,17 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from pmdecide._data.dataset import Dataset, DataSummary
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats
+from pmdecide._math.mixing import reweighted
 from pmdecide._messages import warn
 from pmdecide._models.base import ClassModel, Draws, ModelSpec
 from pmdecide._models.convergence import NUTS_REMEDY
+from pmdecide._models.cross_validation import choosing_could_flatter, cross_validated
 from pmdecide._models.leave_one_out import LeaveOneOut
 from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.sampling import Sampling
@@ -36,6 +39,7 @@ class FittedModel:
     stored_novelty: NoveltyDetector | None = None
     stored_check: Mapping[str, tuple[str, str | None]] | None = None
     stored_mix: tuple[Floats, Floats | float, float] | None = None
+    is_member: bool = False
 
     def __getstate__(self) -> dict[str, object]:
         """Draws are not pickled: the seed brings them back."""
@@ -73,14 +77,30 @@ class FittedModel:
         self.dataset.rows.unchanged()
         return self.dataset
 
-    def leave_one_out(self, purpose: str = "Leaving rows out") -> LeaveOneOut:
-        return self.model.leave_one_out(
-            self.training_rows(purpose), self.sampling.progress_label("Leaving rows out")
-        )
+    def leave_one_out(self) -> LeaveOneOut:
+        """What the model says of each training row without that row. What its spec chose stays as it is."""
+        dataset = self.training_rows("Leaving rows out").with_units()
+        return self.model.leave_one_out(dataset, self.sampling.progress_label("Leaving rows out"))
+
+    @cached_property
+    def left_out(self) -> LeaveOneOut:
+        """`leave_one_out`; but where choosing could flatter the rows, it is repeated without them."""
+        if self.spec is None or self.summary is None or not self.spec._chooses or self.is_member:
+            return self.leave_one_out()
+        dataset = self.training_rows("Leaving rows out").with_units()
+        prevalence = self.model.prevalence.mean
+        if choosing_could_flatter(dataset, self.summary.class_counts):
+            probabilities = cross_validated(self.spec, dataset, prevalence, self.sampling)
+        else:
+            # A row's absence from the prevalence would decide against it, if the features say nothing.
+            plain = self.leave_one_out()
+            probabilities = reweighted(plain.probabilities, prevalence[:, None] / plain.prevalence)
+        by_row = np.broadcast_to(prevalence[:, None], probabilities.shape)
+        return LeaveOneOut(probabilities, by_row, dataset.labels, dataset.effective_counts)
 
     def member(self, position: int) -> Self:
         """One member, as a fit by itself."""
-        return replace(self, model=self.model.members[position], stored_check=None)
+        return replace(self, model=self.model.members[position], stored_check=None, is_member=True)
 
     def plug_in(self) -> Self:
         assert self.summary is not None

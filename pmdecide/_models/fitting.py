@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from pmdecide._data.dataset import Dataset, DataSource
 from pmdecide._data.screening import screened
+from pmdecide._data.weighing import weighed
 from pmdecide._messages import listed, quoted
 from pmdecide._models.auto.spec import Auto
 from pmdecide._models.base import ModelSpec
@@ -44,6 +45,8 @@ def fit_spec(
 ) -> FittedModel:
     """By NUTS if there are `nuts_options`, even empty ones. That needs the rows in memory."""
     source, summary, notes = screened(source)
+    source, summary, weighing_notes = weighed(source, summary, spec._weights_are_counts)
+    notes += weighing_notes
     dataset = source if isinstance(source, Dataset) else None
     if nuts_options is None:
         model = spec._fit(source, summary, sampling)

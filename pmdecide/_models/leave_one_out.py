@@ -12,23 +12,18 @@ from pmdecide._math.leave_one_out import log_prevalence
 from pmdecide._models.proportions import Proportions
 
 
-def taken_out(weights: Floats) -> Floats:
-    """A row of weight w stands for w rows, of which one leaves."""
-    return np.minimum(weights, 1.0)
-
-
 @dataclass(frozen=True, eq=False)
 class LeaveOneOut:
     """`probabilities` `(K, n)` are P(class | row, the other rows), under the other rows' `prevalence` `(K, n)`.
 
-    `labels` and `weights` `(n,)` are the rows' own. `pareto_k` `(n,)` is there only if the result
-    comes from importance sampling.
+    `labels` `(n,)` are the rows' own, and `counts` `(n,)` the independent rows that each is worth.
+    `pareto_k` `(n,)` is there only if the result comes from importance sampling.
     """
 
     probabilities: Floats
     prevalence: Floats
     labels: Ints
-    weights: Floats
+    counts: Floats
     pareto_k: Floats | None = None
 
     @classmethod
@@ -36,14 +31,13 @@ class LeaveOneOut:
         cls, log_scores: Floats, prevalence: Proportions, dataset: Dataset, pareto_k: Floats | None = None
     ) -> Self:
         """From each row's calibrated `log_scores` `(K, n)` under a fit that left it out."""
-        weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
-        log_shares = _log_prevalence_without(prevalence, dataset.labels, taken_out(weights))
+        log_shares = _log_prevalence_without(prevalence, dataset)
         probabilities = class_probabilities(log_scores + log_shares, np.ones(len(log_scores)))
-        return cls(probabilities, np.exp(log_shares), dataset.labels, weights, pareto_k)
+        return cls(probabilities, np.exp(log_shares), dataset.labels, dataset.effective_counts, pareto_k)
 
     def take(self, rows: Ints) -> Self:
         pareto_k = None if self.pareto_k is None else self.pareto_k[rows]
-        columns = self.probabilities[:, rows], self.prevalence[:, rows], self.labels[rows], self.weights[rows]
+        columns = self.probabilities[:, rows], self.prevalence[:, rows], self.labels[rows], self.counts[rows]
         return type(self)(*columns, pareto_k)
 
     def of_label(self, by_class: Floats) -> Floats:
@@ -51,9 +45,14 @@ class LeaveOneOut:
         return by_class[self.labels, np.arange(len(self.labels))]
 
 
-def _log_prevalence_without(prevalence: Proportions, labels: Ints, taken: Floats) -> Floats:
+def _log_prevalence_without(prevalence: Proportions, dataset: Dataset) -> Floats:
     """log P(class | the other rows), `(K, n)`: exact for a Dirichlet, or else by reweighting the draws."""
-    if prevalence.counts is not None:
+    labels = dataset.labels
+    taken = dataset.taken
+    if prevalence.counts is not None and prevalence.prior_counts is not None:
+        if dataset.class_scale is not None:  # labels then count for other amounts than features do
+            totals = np.bincount(labels, dataset.given_weights)[labels] * dataset.class_scale[labels]
+            taken = taken / totals * (prevalence.counts - prevalence.prior_counts)[labels]
         return log_prevalence(prevalence.counts, labels, taken)
     draws = prevalence.mean[:, None] if prevalence.draws is None else prevalence.draws
     kinds_of_row, which = np.unique(np.array([labels, taken]), axis=1, return_inverse=True)

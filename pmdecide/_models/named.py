@@ -139,7 +139,7 @@ class Gaussian(ModelSpec):
 
     def _prevalence(self, source: DataSource, summary: DataSummary) -> Proportions:
         return Proportions.dirichlet(
-            read_class_counts(self._conjugate_prior, source.classes), summary.class_counts
+            read_class_counts(self._conjugate_prior, source.classes), summary.label_counts
         )
 
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:

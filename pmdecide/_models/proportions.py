@@ -9,7 +9,7 @@ import numpy as np
 from pmdecide._data.dataset import DataSummary
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
-from pmdecide._math.categorical import log_level_table
+from pmdecide._math.categorical import log_level_table, pooled_prior_counts
 from pmdecide._math.jackknife import part_starts
 
 CLASS_COUNT = 1.0  # the uniform Dirichlet prior on the prevalence
@@ -64,17 +64,21 @@ class Proportions:
         return log_level_table(self.mean)
 
 
-def level_proportions(summary: DataSummary, columns: Ints) -> tuple[Proportions, ...]:
+def level_proportions(summary: DataSummary, columns: Ints, pooled: bool = False) -> tuple[Proportions, ...]:
     """The posterior of P(level | class), `(K, L)`, for each of these categorical columns."""
-    counts = [summary.level_counts[column] for column in columns]
-    return tuple(Proportions.dirichlet(np.full_like(observed, LEVEL_COUNT), observed) for observed in counts)
+    levels = []
+    for column in columns:
+        observed = summary.level_counts[column]
+        prior_counts = pooled_prior_counts(observed) if pooled else LEVEL_COUNT
+        levels.append(Proportions.dirichlet(np.full_like(observed, prior_counts), observed))
+    return tuple(levels)
 
 
 def default_prevalence(summary: DataSummary) -> Proportions:
     """The posterior of P(class) under the uniform prior."""
-    return Proportions.dirichlet(np.full(len(summary.class_counts), CLASS_COUNT), summary.class_counts)
+    return Proportions.dirichlet(np.full(len(summary.class_counts), CLASS_COUNT), summary.label_counts)
 
 
 def observed_prevalence(summary: DataSummary) -> Proportions:
     """The classes' frequencies, taken as known."""
-    return Proportions(np.maximum(summary.class_counts / summary.class_counts.sum(), TINY))
+    return Proportions(np.maximum(summary.label_counts / summary.label_counts.sum(), TINY))

@@ -8,6 +8,7 @@ from pmdecide._data.dataset import Dataset, DataSource, DataSummary, LabelledBlo
 from pmdecide._data.features import CELLS_WORTH_COPYING
 from pmdecide._data.growing import recoded
 from pmdecide._data.screening import screened, wild_cell, wild_notice
+from pmdecide._data.weighing import weighed
 from pmdecide._messages import listed
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.fitting import fit_spec
@@ -28,6 +29,8 @@ def updated(fitted: FittedModel, more: DataSource) -> FittedModel:
         return fitted
     novelties = _novelties(fitted, fitted.summary, more)
     earlier = fitted.dataset
+    if earlier is not None:
+        _refuse_unlike_groups(earlier, more)
     if earlier is not None and isinstance(more, Dataset):
         n_cells = (len(earlier) + len(more)) * len(more.schema.features)
         if novelties or n_cells <= CELLS_WORTH_COPYING:
@@ -42,9 +45,19 @@ def updated(fitted: FittedModel, more: DataSource) -> FittedModel:
     return _merged(fitted, fitted.summary, more)
 
 
+def _refuse_unlike_groups(earlier: Dataset, more: DataSource) -> None:
+    more_has_groups = isinstance(more, Dataset) and more.groups is not None
+    if earlier.groups is not None and not more_has_groups:
+        raise ValueError("This fit has groups, so the new rows need `groups=` too.")
+    if earlier.groups is None and more_has_groups:
+        raise ValueError("This fit has no groups. Call `fit` on all the rows, with `groups=`.")
+
+
 def _merged(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> FittedModel:
     more, notes = _without_outliers(more, earlier)
-    summary = earlier + summarise_data(more)
+    assert fitted.spec is not None
+    more, more_summary, _ = weighed(more, summarise_data(more), fitted.spec._weights_are_counts)
+    summary = earlier + more_summary
     model = fitted.model.updated(more, summary, fitted.sampling)
     novelty = None if fitted.novelty is None else fitted.novelty.merged(earlier, more, summary)
     return FittedModel(fitted.spec, model, fitted.sampling, summary, None, fitted.notes + notes, novelty)

@@ -182,15 +182,18 @@ class Fit(Classifier):
             predictions, loss, prevalence, prevalence_counts, capacity, dataset.rows.frame
         )
         labels = pd.Series(dataset.classes.take(dataset.labels), predictions.index)
-        return Decisions(problem, labels=labels, counts=dataset.weights)
+        return Decisions(problem, labels=labels, counts=predictions.left_out.counts)
 
-    def update(self, more: Table, target: Column, *, weights: Column | None = None) -> "Fit":
+    def update(
+        self, more: Table, target: Column, *, weights: Column | None = None, groups: Column | None = None
+    ) -> "Fit":
         """Learn from more rows.
 
         Args:
             more: The new rows, as for `fit`.
             target: Their labels, as for `fit`.
             weights: Their weights, as for `fit`.
+            groups: Their groups, as for `fit`. They may continue earlier ones.
 
         Returns:
             A new fit to the rows so far and `more`. This one stays as it is.
@@ -204,10 +207,11 @@ class Fit(Classifier):
         """
         known = self._fitted.schema, self._fitted.classes
         if is_dask(more):
+            _refuse_groups_on_dask(groups)
             from pmdecide._data.dask.source import DaskSource
 
             return Fit(updated(self._fitted, DaskSource.read(more, target, weights, known)))
-        return Fit(updated(self._fitted, read_more(*known, more, target, weights)))
+        return Fit(updated(self._fitted, read_more(*known, more, target, weights, groups)))
 
     def save(self, path: str | PathLike[str], *, training_rows: bool = False) -> None:
         """Write one netCDF file, which `load` and ArviZ open. An interrupted save leaves an old file whole.
@@ -281,6 +285,7 @@ def fit(
     model: ModelSpec | None = None,
     *,
     weights: Column | None = None,
+    groups: Column | None = None,
     draws: int = 1000,
     chains: int = 4,
     sampler: Literal["auto", "exact", "nuts"] = "auto",
@@ -292,10 +297,13 @@ def fit(
 
     Args:
         data: A pandas, polars or Dask DataFrame, or an array of rows by features. Every column but the
-            target and the weights is a feature.
+            target, the weights and the groups is a feature.
         target: The name of the column of labels, or the labels. A Series is matched by index.
         model: `Gaussian(...)`, `StudentT(...)` or `Auto()`, the default.
-        weights: A column's name, or a weight per row. A row of weight w counts as w rows.
+        weights: A column's name, or a weight per row. For a named model, a row of weight w counts as w
+            rows. `Auto` takes weights on any scale, and finds how many rows they are worth.
+        groups: A column's name, or a value per row, for rows that belong together, such as one patient's
+            visits. They are left out together, and count for only as much as they differ.
         draws: Draws in each chain.
         chains: The number of chains.
         sampler: `"auto"` draws exactly where the model is conjugate, and uses NUTS elsewhere.
@@ -317,7 +325,7 @@ def fit(
     sampling = read_sampling(chains, draws, random_seed, progressbar)
     nuts = uses_nuts(model, sampler, sampler_options)
     if not is_dask(data):
-        source: DataSource = read_training(data, target, weights)
+        source: DataSource = read_training(data, target, weights, groups)
     elif nuts:
         raise TypeError(
             f"{model!r} by NUTS cannot fit a Dask DataFrame. Use `Gaussian` or `Auto`, or `.compute()` a sample."
@@ -325,8 +333,16 @@ def fit(
     else:
         from pmdecide._data.dask.source import DaskSource
 
+        _refuse_groups_on_dask(groups)
         source = DaskSource.read(data, target, weights)
     return Fit(fit_spec(model, source, sampling, sampler_options if nuts else None))
+
+
+def _refuse_groups_on_dask(groups: Column | None) -> None:
+    if groups is not None:
+        raise TypeError(
+            "`groups` needs the rows in memory. Call `.compute()` on the table, or on some groups."
+        )
 
 
 def load(path: str | PathLike[str]) -> Fit:

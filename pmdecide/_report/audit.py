@@ -19,6 +19,7 @@ from pmdecide._models.convergence import LEAST_DRAWS, convergence_troubles
 from pmdecide._models.description import prior_lines, sampling_line
 from pmdecide._models.fitted import FittedModel
 from pmdecide._report.formats import label
+from pmdecide._report.skill import skill_under_loss
 from pmdecide._report.subject import Subject
 
 # About a hundred megabytes. Past it, the appendix is not worth drawing a model's parameters for.
@@ -50,10 +51,13 @@ class Audit:
             return self._verdicts_on_supplied_draws()
         if self.known:
             return {}
-        return {
+        verdicts = {
             topic: Verdict(verdict.anonymous or verdict.seen, verdict.remedy)
             for topic, verdict in examine(self._fitted).items()
         }
+        if self._fitted.dataset is not None and not self._problem.costs.by_row:
+            verdicts["skill"] = skill_under_loss(self._fitted, self._problem, verdicts["skill"])
+        return verdicts
 
     @property
     def notes(self) -> list[str]:

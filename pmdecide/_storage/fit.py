@@ -139,6 +139,8 @@ def summary_to_stored(summary: DataSummary, schema: Schema) -> Group:
         "low": Variable(("numeric",), summary.low),
         "high": Variable(("numeric",), summary.high),
     }
+    if summary.effective_labels is not None:
+        variables["effective_labels"] = Variable(("class",), summary.effective_labels)
     if schema.categorical:
         variables |= coordinates(level_labels(schema, np.arange(len(schema.categorical))), "level")
         variables["level_counts"] = Variable(("class", "level"), np.hstack(summary.level_counts))
@@ -156,6 +158,7 @@ def summary_from_stored(group: Group, schema: Schema) -> DataSummary:
         tuple(level_counts),
         group.array("low", "numeric"),
         group.array("high", "numeric"),
+        group.optional_array("effective_labels", "class"),
     )
 
 
@@ -186,6 +189,10 @@ def dataset_to_stored(dataset: Dataset) -> Group:
     }
     if dataset.weights is not None:
         variables["weights"] = Variable(("row",), dataset.weights)
+    if dataset.groups is not None:
+        variables["groups"] = Variable(("row",), dataset.groups)
+    if dataset.class_scale is not None:
+        variables["class_scale"] = Variable(("class",), dataset.class_scale)
     if dataset.rows.fences is not None:
         variables |= coordinates(["low", "high"], "side")
         variables["fences"] = Variable(("side", "numeric"), dataset.rows.fences)
@@ -201,5 +208,11 @@ def dataset_from_stored(group: Group, schema: Schema, classes: pd.Index) -> Data
         group.optional_array("fences", "side", "numeric"),
     )
     return Dataset(
-        schema, classes, rows, group.array("labels", "row"), group.optional_array("weights", "row")
+        schema,
+        classes,
+        rows,
+        labels=group.array("labels", "row"),
+        weights=group.optional_array("weights", "row"),
+        groups=group.optional_array("groups", "row"),
+        class_scale=group.optional_array("class_scale", "class"),
     )

@@ -33,6 +33,7 @@ class _PartitionReader:
     schema: Schema
     classes: pd.Index
     fences: Floats | None = None
+    class_scale: Floats | None = None
 
     def read(self, partition: pd.DataFrame) -> Dataset:
         """The partition's labelled rows. The survey has already warned of the others."""
@@ -40,7 +41,7 @@ class _PartitionReader:
         labels = encode_labels(target_column, self.classes, "The target")
         frame, labels, weights = drop_unlabelled(frame, labels, weights, quietly=True)
         rows = replace(self.schema.read(frame), fences=self.fences, frame=None)
-        return Dataset(self.schema, self.classes, rows, labels, weights)
+        return Dataset(self.schema, self.classes, rows, labels, weights, class_scale=self.class_scale)
 
     def total[T: Summable](self, partition: pd.DataFrame, summarise: Callable[[LabelledBlock], T]) -> T:
         """The sum of `summarise` over the partition's blocks."""
@@ -121,7 +122,7 @@ class DaskSource:
         """See `DataSource.sample`."""
         if most not in self._samples:
             self._samples[most] = self._draw_sample(most)
-        return self._samples[most]
+        return replace(self._samples[most], class_scale=self.reader.class_scale)
 
     def _draw_sample(self, most: int) -> Dataset:
         ordinals = sample_ordinals(self.class_sizes.sum(axis=0), most)
@@ -137,6 +138,10 @@ class DaskSource:
     def fenced(self, fences: Floats) -> Self:
         """See `DataSource.fenced`."""
         return replace(self, reader=replace(self.reader, fences=fences), _samples={})
+
+    def scaled(self, class_scale: Floats) -> Self:
+        """See `DataSource.scaled`."""
+        return replace(self, reader=replace(self.reader, class_scale=class_scale))
 
 
 def _ordinals_within(ordinals: list[Ints], starts: Ints, stops: Ints) -> list[Ints]:

@@ -11,9 +11,10 @@ from pandas.api.extensions import ExtensionDtype
 
 from pmdecide._data.columns import MOST_LEVELS, is_plain_number
 from pmdecide._data.growing import grown_classes, grown_schema
+from pmdecide._data.identifiers import numbers_the_rows, warn_of_row_numbers
 from pmdecide._data.labels import encode_labels, read_classes
 from pmdecide._data.levels import BLANK, CountedColumn, count_codes, distinct, is_declared
-from pmdecide._data.reading import UnlabelledRows, numbers_the_rows, split_table, warn_of_row_numbers
+from pmdecide._data.reading import UnlabelledRows, split_table
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Ints
 from pmdecide._types import Label

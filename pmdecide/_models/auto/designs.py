@@ -11,6 +11,9 @@ from pmdecide._models.design import Design
 from pmdecide._models.gaussian.validation import ValidationSample
 
 _MOST_INDICATORS = 150  # each adds a row and a column to every covariance
+# Rows that chance would give a level outside the largest class. With fewer, a single one would pass for
+# strong evidence, as an indicator's mean is not pooled.
+_LEAST_EXPECTED = 1.0
 
 
 def candidate_designs(plain: Design, validation: ValidationSample) -> list[Design]:
@@ -36,11 +39,14 @@ def candidate_designs(plain: Design, validation: ValidationSample) -> list[Desig
 def _indicators(columns: Ints, summary: DataSummary) -> Ints:
     """Pairs of a column and a level, for as many whole columns as there is room for, the smallest first."""
     counts = {column: summary.level_counts[column].sum(axis=0) for column in columns.tolist()}
-    n_levels = {column: np.count_nonzero(counts[column]) for column in counts}
+    minority_share = 1 - summary.class_counts.max() / summary.class_counts.sum()
+    n_levels = {
+        column: np.count_nonzero(minority_share * counts[column] >= _LEAST_EXPECTED) for column in counts
+    }
     pairs: list[tuple[int, int]] = []
     for column in sorted(counts, key=n_levels.__getitem__):
         commonest_first = np.argsort(-counts[column], kind="stable")
         levels = commonest_first[1 : n_levels[column]].tolist()  # the commonest level needs no indicator
         if len(pairs) + len(levels) <= _MOST_INDICATORS:
             pairs += [(column, level) for level in levels]
-    return np.array(sorted(pairs))
+    return np.array(sorted(pairs), int).reshape(-1, 2)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pmdecide._math.blocks import in_parallel, progress
-from pmdecide._math.calibration import CalibratedScore
+from pmdecide._math.calibration import CalibratedScore, Calibration
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer
 from pmdecide._models.gaussian.member_spec import MemberSpec
@@ -41,6 +41,14 @@ class Candidate(NamedTuple):
     spec: MemberSpec
     scorer: LeaveOneOutScorer
     result: CalibratedScore
+
+
+def uninformative_candidate(validation: ValidationSample, design: Design) -> Candidate:
+    """The features say nothing: their likelihood has the inverse temperature zero."""
+    spec = MemberSpec("diagonal", design, PooledPrior(0.0, _INDEPENDENT_SHRINKAGES[0]))
+    scorer = validation.scorer(spec)
+    result = validation.score(spec, scorer)._replace(calibration=Calibration(0.0))
+    return Candidate(spec, scorer, result)
 
 
 def _beside(value: float, ladder: tuple[float, ...]) -> list[float]:

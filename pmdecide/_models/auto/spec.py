@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary
 from pmdecide._math.arrays import Floats
 from pmdecide._math.blocks import blas_threads
-from pmdecide._math.stacking import stack
+from pmdecide._math.stacking import Pool, stack
 from pmdecide._math.transforms import PowerTransform
 from pmdecide._models.auto.designs import candidate_designs
-from pmdecide._models.auto.search import Candidate, Search
+from pmdecide._models.auto.search import Candidate, Search, uninformative_candidate
 from pmdecide._models.base import ClassModel, ModelSpec
 from pmdecide._models.design import Design
 from pmdecide._models.ensemble.model import Ensemble, value_range
@@ -31,6 +32,11 @@ _EFFORT_AFTER_A_SAMPLE = Effort(2, 1e-2)
 # The prior weight, against 1 for the others, of a plain Gaussian that explains the features best. Labels
 # alone cannot tell it from its transformed and heavy-tailed rivals, which then only add noise and time.
 _HEAD_START = 100.0
+# The prior odds that the features say nothing. They offset the luck of the best among many candidates, which
+# is greater where there are many features for each row.
+_ODDS_OF_NO_INFORMATION = 3.0
+_ODDS_PER_FEATURE_AND_ROW = 5.0
+_LEAST_CHANCE = 0.02  # less changes too little to be worth a member
 
 
 @register("auto")
@@ -47,6 +53,9 @@ class Auto(ModelSpec):
         1.0
     """
 
+    _weights_are_counts: ClassVar[bool] = False
+    _chooses: ClassVar[bool] = True
+
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
         plain = Design.of_varying_columns(source.schema, summary)
         refuse_too_wide(plain, len(source.classes))
@@ -58,14 +67,14 @@ class Auto(ModelSpec):
             candidates = Search(validation, candidate_designs(plain, validation)).run(
                 sampling.progress_label("Fitting")
             )
-            probabilities = np.array([candidate.result.probabilities for candidate in candidates])
             prior = _prior_weights(candidates, plain, validation)
+            probabilities = np.array([candidate.result.probabilities for candidate in candidates])
             pool = stack(
                 probabilities, validation.log_prevalence, validation.rows.labels, validation.weights, prior
             )
+            chosen, shares = _with_no_information(pool, candidates, plain, validation)
             members = []
-            for position in pool.candidates:
-                spec, scorer, result = candidates[position]
+            for spec, scorer, result in chosen:
                 calibration = result.calibration.times(pool.factor)
                 start = scorer.statistics.completed
                 members.append(
@@ -73,7 +82,7 @@ class Auto(ModelSpec):
                         spec, source, summary, sampling, prevalence, calibration, start, effort
                     )
                 )
-        weights = Proportions(pool.weights, counts=pool.concentration * pool.weights)
+        weights = Proportions(shares, counts=pool.concentration * shares)
         return Ensemble.of(members, weights, value_range(summary, plain.numeric))
 
     def _fit_by_nuts(
@@ -83,6 +92,25 @@ class Auto(ModelSpec):
             "`Auto` averages several conjugate fits, and does not use NUTS. Name a model, as in "
             "`Gaussian('shared')`, or call `pm.sample(model=fit.members[0].model)` for one of its members."
         )
+
+
+def _with_no_information(
+    pool: Pool, candidates: list[Candidate], plain: Design, validation: ValidationSample
+) -> tuple[list[Candidate], Floats]:
+    """The pool's members and weights, heaviest first, with the chance that the features say nothing.
+
+    The pool's gain serves as the logarithm of a pseudo-Bayes factor (Geisser and Eddy, 1979).
+    """
+    chosen = [candidates[position] for position in pool.candidates]
+    features_per_row = (plain.size + len(plain.factors)) / validation.weights.sum()
+    chance = expit(np.log(_ODDS_OF_NO_INFORMATION + _ODDS_PER_FEATURE_AND_ROW * features_per_row) - pool.gain)
+    if chance < _LEAST_CHANCE:
+        return chosen, pool.weights
+    chosen.append(uninformative_candidate(validation, plain))
+    chance = min(chance, 1 - _LEAST_CHANCE)
+    weights = np.append((1 - chance) * pool.weights, chance)
+    heaviest_first = np.argsort(-weights, kind="stable")
+    return [chosen[position] for position in heaviest_first], weights[heaviest_first]
 
 
 def _prior_weights(candidates: list[Candidate], plain: Design, validation: ValidationSample) -> Floats:

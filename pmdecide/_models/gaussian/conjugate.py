@@ -28,7 +28,7 @@ from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.statistics import FULL_EFFORT, Effort, Statistics, gather_statistics
 from pmdecide._models.leave_one_out import LeaveOneOut
-from pmdecide._models.proportions import Proportions, level_proportions
+from pmdecide._models.proportions import Proportions
 from pmdecide._models.registry import register
 from pmdecide._models.sampling import Sampling
 from pmdecide._models.stored import Group
@@ -81,7 +81,7 @@ class ConjugateModel(LearnedModel):
             classes=source.classes,
             design=spec.design,
             prevalence=prevalence,
-            levels=level_proportions(summary, spec.design.factors),
+            levels=spec.levels(summary),
             calibration=calibration,
             covariance_type=spec.covariance_type,
             prior=spec.prior,
@@ -141,10 +141,12 @@ class ConjugateModel(LearnedModel):
         return LeaveOneOut.of(scores, self.prevalence, dataset)
 
     def updated(self, more: DataSource, summary: DataSummary, sampling: Sampling) -> Self:
-        prevalence = self.prevalence.given(summary.class_counts)
-        return self.fit(
+        prevalence = self.prevalence.given(summary.label_counts)
+        model = self.fit(
             self.spec, more, summary, sampling, prevalence, self.calibration, earlier=self.statistics
         )
+        counts = [summary.level_counts[column] for column in self.design.factors]
+        return replace(model, levels=tuple(map(Proportions.given, self.levels, counts)))
 
     def without_rows(self) -> Self:
         return replace(self, gibbs=self.imputations) if isinstance(self.gibbs, GibbsSampler) else self

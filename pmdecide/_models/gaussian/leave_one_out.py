@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmdecide._data.dataset import Dataset, LabelledBlock
+from pmdecide._data.dataset import Dataset, summarise_data
+from pmdecide._data.folds import fold_numbers
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
+from pmdecide._math.class_size import class_size_gains
 from pmdecide._math.completion import LatentRows
 from pmdecide._math.conjugate import Conjugate, NormalWishart
 from pmdecide._math.leave_one_out import (
@@ -15,10 +17,9 @@ from pmdecide._math.leave_one_out import (
     gamma_log_density,
     wishart_terms,
 )
-from pmdecide._math.moments import rows_by_class
 from pmdecide._models.gaussian.member_spec import MemberSpec
+from pmdecide._models.gaussian.priors import PooledPrior
 from pmdecide._models.gaussian.statistics import Effort, Statistics, gather_statistics
-from pmdecide._models.leave_one_out import taken_out
 from pmdecide._models.proportions import Proportions
 
 # Other rows' missing cells are filled with a row's help. Past this share of a column, a downdate would
@@ -51,45 +52,30 @@ def _needs_folds(spec: MemberSpec, statistics: Statistics) -> bool:
     return bool(observed_shares.min() < 1 - _MISSING_SHARE_FOR_FOLDS)
 
 
-def _fold_numbers(dataset: Dataset, n_folds: int) -> Ints:
-    """Stratified folds that follow the rows' ranks, so that no order of rows, columns or labels matters."""
-    numbers, codes = dataset.rows.block()
-    keys = np.zeros(len(dataset))
-    for column in numbers:
-        values, ranks = np.unique(np.nan_to_num(column, nan=np.inf), return_inverse=True)
-        if len(values) > 1:
-            keys += np.sqrt(ranks + 2.0)  # roots make it rare that different rows tie
-    for column in codes:
-        keys += np.cbrt(np.bincount(column + 2)[column + 2])
-    folds = np.empty(len(dataset), int)
-    for _, rows in rows_by_class(dataset.labels, len(dataset.classes)):
-        in_order = rows[np.argsort(keys[rows].round(6), kind="stable")]
-        folds[in_order] = (np.arange(len(rows)) + len(rows)) % n_folds
-    return folds
-
-
 def level_scores_left_out(
-    levels: tuple[Proportions, ...], codes: Ints, rows: LabelledBlock, n_classes: int
-) -> Floats:
-    """The log likelihood `(K, n)` of the factors with these `codes`, given all the other rows."""
-    scores = np.zeros((n_classes, len(rows.labels)))
+    levels: tuple[Proportions, ...], codes: Ints, labels: Ints, taken: Floats
+) -> Floats | float:
+    """The log likelihood `(K, n)` of the factors with these `codes`, less what each row has `taken`."""
+    scores: Floats | float = 0.0
     for shares, column in zip(levels, codes, strict=True):
-        assert shares.counts is not None
-        scores += dirichlet_log_probability(shares.counts, column, rows.labels, taken_out(rows.row_weights))
+        assert shares.counts is not None and shares.prior_counts is not None
+        scores = scores + dirichlet_log_probability(shares.counts, shares.prior_counts, column, labels, taken)
     return scores
 
 
 class _Fold(NamedTuple):
-    """Some of the scored rows, by their `places` among them, and `statistics` that may have `seen` them."""
+    """The `places` of some scored rows, and `statistics` and `levels` that may have `seen` them."""
 
     places: Ints
     statistics: Statistics
+    levels: tuple[Proportions, ...]
     seen: bool
 
 
 class LeaveOneOutScorer:
     """Scores the rows of `dataset` at the positions `scored`, each without its own part in `statistics`.
 
+    Rows in groups are held out of new fits, whole groups at a time.
     One scorer serves every spec that differs from `spec` only in its prior. A scorer `for_choosing`
     among such specs keeps what they have in common, and fits any folds only roughly.
     """
@@ -118,29 +104,38 @@ class LeaveOneOutScorer:
         self._kept = {number: self._prepare_block(number, slice(None)) for number in kept_folds}
 
     def _split(self, folds: Folds) -> list[_Fold]:
-        if not _needs_folds(self._spec, self.statistics):
-            return [_Fold(np.arange(len(self._scored)), self.statistics, seen=True)]
-        numbers = _fold_numbers(self._dataset, folds.number)
+        if self._dataset.groups is None and not _needs_folds(self._spec, self.statistics):
+            return [_Fold(np.arange(len(self._scored)), self.statistics, self._levels, seen=True)]
+        numbers = fold_numbers(self._dataset, folds.number)
         split = []
         for number in np.unique(numbers[self._scored]):
             others = self._dataset.take(np.flatnonzero(numbers != number))
             statistics, _ = gather_statistics(self._spec, others, effort=folds.effort)
-            split.append(_Fold(np.flatnonzero(numbers[self._scored] == number), statistics, seen=False))
+            places = np.flatnonzero(numbers[self._scored] == number)
+            split.append(_Fold(places, statistics, self._levels_given(others), seen=False))
         return split
 
-    def _prepare_block(self, fold_number: int, part: slice) -> tuple[Downdate, Floats]:
+    def _levels_given(self, dataset: Dataset) -> tuple[Proportions, ...]:
+        if not self._levels:
+            return ()
+        counts = summarise_data(dataset).level_counts
+        factors = self._spec.design.factors
+        return tuple(
+            shares.given(counts[column]) for shares, column in zip(self._levels, factors, strict=True)
+        )
+
+    def _prepare_block(self, fold_number: int, part: slice) -> tuple[Downdate, Floats | float]:
         """A part of a fold's rows, ready to be taken out; and their categorical features' log likelihood."""
         fold = self._folds[fold_number]
-        rows = self._dataset.labelled_block(self._scored[fold.places[part]])
+        positions = self._scored[fold.places[part]]
+        rows = self._dataset.labelled_block(positions)
         x, codes = self._spec.design.encode(rows.block)
-        taken = taken_out(rows.row_weights)
-        level_scores = level_scores_left_out(self._levels, codes, rows, len(self._dataset.classes))
-        if not fold.seen:
-            return Downdate.of(x, rows.labels, np.zeros(1)), level_scores
-        if self._spec.nu is None:
+        taken = self._dataset.taken[positions] if fold.seen else np.zeros(1)
+        level_scores = level_scores_left_out(fold.levels, codes, rows.labels, taken)
+        if self._spec.nu is None or not fold.seen:
             return Downdate.of(x, rows.labels, taken), level_scores
         assert fold.statistics.completing_density is not None
-        latent = LatentRows(x, rows.labels, rows.row_weights, np.arange(len(level_scores)))
+        latent = LatentRows(x, rows.labels, rows.row_weights, np.arange(len(self._dataset.classes)))
         scales = latent.expected_scales(fold.statistics.completing_density, self._spec.nu)
         return Downdate.of(x, rows.labels, taken, taken * scales * fold.statistics.scale_factor), level_scores
 
@@ -163,6 +158,10 @@ class LeaveOneOutScorer:
 
 
 def _log_density(spec: MemberSpec, posterior: Conjugate, rows: Downdate, lost: Floats) -> Floats:
-    if isinstance(posterior, NormalWishart):
-        return wishart_terms(posterior, rows, spec.pooling, lost).log_density(spec.nu)
-    return gamma_log_density(posterior, rows)
+    if not isinstance(posterior, NormalWishart):
+        return gamma_log_density(posterior, rows)
+    log_density = wishart_terms(posterior, rows, spec.pooling, lost).log_density(spec.nu)
+    if isinstance(spec.prior, PooledPrior):  # these are chosen by their scores, and must not win by a trick
+        gains = class_size_gains(posterior, rows, spec.pooling, spec.nu)
+        log_density[rows.labels, np.arange(len(rows.labels))] -= gains[rows.labels]
+    return log_density

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from pmdecide._data.dataset import DataSummary
 from pmdecide._math.arrays import CovarianceType
 from pmdecide._math.conjugate import Conjugate, NormalWishart
 from pmdecide._math.moments import Moments
@@ -13,6 +14,7 @@ from pmdecide._models.gaussian.priors import (
     is_correlated,
     other_classes_rows,
 )
+from pmdecide._models.proportions import Proportions, level_proportions
 
 _MOST_COVARIANCE_NUMBERS = 64_000_000  # half a gigabyte, of which a fit holds several copies
 
@@ -47,6 +49,10 @@ class MemberSpec:
         d = self.design.size
         n_matrices = 1 if self.covariance_type == "shared" else n_classes
         return n_classes * d + (n_matrices * d * d if self.correlated else n_classes * d)
+
+    def levels(self, summary: DataSummary) -> tuple[Proportions, ...]:
+        """The posterior of each factor's levels. A prior that pools covariances pools these too."""
+        return level_proportions(summary, self.design.factors, pooled=isinstance(self.prior, PooledPrior))
 
     def resolved_prior(self, data_scale: DataScale) -> Conjugate:
         return self.prior.resolve(self.covariance_type if self.design.size else "diagonal", data_scale)

@@ -6,17 +6,17 @@ from typing import Self
 import numpy as np
 
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, LabelledBlock
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._data.weighing import learning_sample
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.calibration import CalibratedScore, calibrate
+from pmdecide._math.design_effect import design_effects, effective_labels
 from pmdecide._math.leave_one_out import log_prevalence
 from pmdecide._models.gaussian.leave_one_out import EFFORT_FOR_CHOOSING, LeaveOneOutScorer
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.statistics import gather_statistics
-from pmdecide._models.leave_one_out import taken_out
-from pmdecide._models.proportions import CLASS_COUNT, level_proportions
+from pmdecide._models.proportions import CLASS_COUNT
 
-# Candidates learn from, and are scored on, samples that keep choosing to about a second.
-_MOST_LEARNED_ROWS = 50_000
+# Candidates are scored on a sample that keeps choosing to about a second.
 _MOST_SCORED_ROWS = 5000
 _MOST_CELLS = 4_000_000
 # With fewer scored rows, the choice would be mostly noise.
@@ -29,7 +29,8 @@ class ValidationSample:
     """A bounded sample to choose and calibrate on. Models learn from `dataset`, and are scored on some of it.
 
     `rows` are the scored rows, which stand at the positions `scored`. Their `weights` put the classes
-    back in their true proportions, and `log_prevalence` `(K, n)` leaves each of them out.
+    back in their true proportions, and sum to the independent rows that they are worth. `log_prevalence`
+    `(K, n)` leaves each of them out.
     """
 
     dataset: Dataset
@@ -43,27 +44,31 @@ class ValidationSample:
     def of(cls, source: DataSource, summary: DataSummary) -> Self:
         n_classes = len(source.classes)
         n_features = max(len(source.schema.features), 1)
-        dataset = source.sample(min(_MOST_LEARNED_ROWS, _MOST_CELLS // n_features))
+        dataset = learning_sample(source)
+        assert dataset.units is not None
+        effects = design_effects(dataset.given_weights, dataset.units.for_features, dataset.labels, n_classes)
+        if dataset.class_scale is not None and len(dataset) < summary.n_rows:  # a sample has fewer copies
+            dataset = dataset.scaled(1 / effects)
         affordable = min(_MOST_SCORED_ROWS, _MOST_CELLS // (n_classes * n_features))
         scored = dataset.sample_positions(
             max(affordable, _LEAST_SCORED_ROWS, _LEAST_SCORED_PER_CLASS * n_classes)
         )
         rows = dataset.labelled_block(scored)
         true_shares = summary.class_counts / summary.class_counts.sum()
-        scored_counts = np.bincount(rows.labels, rows.row_weights, n_classes)
-        weights = (
-            rows.row_weights * true_shares[rows.labels] / (scored_counts / scored_counts.sum())[rows.labels]
-        )
-        log_shares = log_prevalence(
-            summary.class_counts + CLASS_COUNT, rows.labels, taken_out(rows.row_weights)
-        )
+        given = dataset.given_weights[scored]
+        scored_counts = np.bincount(rows.labels, given, n_classes)
+        n_independent = effective_labels(
+            true_shares, true_shares * effects / np.maximum(scored_counts, TINY)
+        ).sum()
+        weights = n_independent * given * true_shares[rows.labels] / scored_counts[rows.labels]
+        log_shares = log_prevalence(summary.class_counts + CLASS_COUNT, rows.labels, dataset.taken[scored])
         return cls(dataset, summary, scored, rows, weights, log_shares)
 
     def scorer(self, spec: MemberSpec, like: LeaveOneOutScorer | None = None) -> LeaveOneOutScorer:
         """`like` has the same design and correlated features too, and gives EM its start."""
         start = None if like is None else like.statistics.completed
         statistics, _ = gather_statistics(spec, self.dataset, start=start, effort=EFFORT_FOR_CHOOSING)
-        levels = level_proportions(self.summary, spec.design.factors)
+        levels = spec.levels(self.summary)
         return LeaveOneOutScorer(spec, statistics, levels, self.dataset, self.scored, for_choosing=True)
 
     def score(self, spec: MemberSpec, scorer: LeaveOneOutScorer, start: float = 1.0) -> CalibratedScore:

@@ -19,6 +19,8 @@ _MOST_NAMED_COLUMNS = 3
 
 
 def assumptions(spec: MemberSpec, heavy_tailed: bool, inverse_temperature: float) -> str:
+    if inverse_temperature == 0:
+        return "The features say nothing, so the prevalence alone decides"
     parts = []
     if spec.design.size:
         family = "Heavy-tailed (Student-t)" if heavy_tailed else "Gaussian"

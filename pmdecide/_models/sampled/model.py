@@ -27,7 +27,7 @@ from pmdecide._models.gaussian.learned import LearnedModel
 from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer, level_scores_left_out
 from pmdecide._models.gaussian.model import GaussianDraws
 from pmdecide._models.gaussian.statistics import gather_statistics
-from pmdecide._models.leave_one_out import LeaveOneOut, good_pareto_k, taken_out
+from pmdecide._models.leave_one_out import LeaveOneOut, good_pareto_k
 from pmdecide._models.registry import register
 from pmdecide._models.sampled.importance import reweighted_log_density
 from pmdecide._models.sampled.pymc_prior import PyMCPrior
@@ -118,9 +118,12 @@ class SampledModel(LearnedModel):
         return self.trace.troubles
 
     def leave_one_out(self, dataset: Dataset, progress_label: str | None = None) -> LeaveOneOut:
-        """Importance sampling flatters the rows on which it fails. Those are scored under the conjugate prior."""
+        """Importance sampling flatters the rows on which it fails. Those are scored under the conjugate prior.
+
+        So are rows in groups, which are too large for importance sampling to take out.
+        """
         pareto_k = None
-        if self.closed_form is None:
+        if self.closed_form is None and dataset.groups is None:
             scores, pareto_k = self._by_importance_sampling(dataset, progress_label)
             failed = np.flatnonzero(pareto_k > good_pareto_k(len(self.parameters)))
             if len(failed):
@@ -140,9 +143,9 @@ class SampledModel(LearnedModel):
         def score(part: slice) -> None:
             rows = dataset.labelled_block(part)
             x, codes = self.design.encode(rows.block)
-            taken = taken_out(rows.row_weights)
+            taken = dataset.taken[part]
             log_density, pareto_k[part] = reweighted_log_density(predictive, x, rows.labels, taken)
-            scores[:, part] = log_density + level_scores_left_out(self.levels, codes, rows, n_classes)
+            scores[:, part] = log_density + level_scores_left_out(self.levels, codes, rows.labels, taken)
 
         block_size = rows_per_block(n_classes * len(self.parameters), 2**20, least=4)
         for_blocks(score, len(dataset), block_size, progress_label)

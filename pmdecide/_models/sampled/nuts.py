@@ -140,5 +140,5 @@ def calibrated(model: SampledModel, dataset: Dataset, progress_label: str | None
     left_out = model.leave_one_out(dataset, progress_label)
     log_prevalence = np.log(np.maximum(left_out.prevalence, TINY))
     log_scores = np.log(np.maximum(left_out.probabilities, TINY)) - log_prevalence
-    result = calibrate(log_scores, log_prevalence, left_out.labels, left_out.weights)
+    result = calibrate(log_scores, log_prevalence, left_out.labels, left_out.counts)
     return replace(model, calibration=result.calibration)

@@ -1,0 +1,42 @@
+"""Predictions for the training rows by a spec that chooses, with all its choosing repeated in each fold."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import entr
+
+from pmdecide._data.dataset import Dataset, summarise_data
+from pmdecide._data.folds import fold_numbers
+from pmdecide._math.arrays import Floats
+from pmdecide._math.blocks import progress
+from pmdecide._models.base import ModelSpec
+from pmdecide._models.sampling import Sampling
+
+# Choosing among a hundred candidates flatters the log score by a few nats in all. That is about 1% of
+# what labels with this entropy have to tell.
+_ENTROPY_BEYOND_FLATTERY = 350.0
+# More folds lose fewer rows, which matters most where they are few and fitting is quick.
+_FOLDS, _FOLDS_FOR_FEW_CELLS, _FEW_CELLS = 5, 10, 5000
+_LEAST_UNITS = 4  # fewer leave a fold too little to fit
+
+
+def choosing_could_flatter(dataset: Dataset, class_counts: Floats) -> bool:
+    """`class_counts` `(K,)` are what the classes' rows are worth."""
+    assert dataset.units is not None
+    entropy = class_counts.sum() * entr(class_counts / class_counts.sum()).sum()
+    return entropy < _ENTROPY_BEYOND_FLATTERY and len(np.unique(dataset.units.numbers)) >= _LEAST_UNITS
+
+
+def cross_validated(spec: ModelSpec, dataset: Dataset, prevalence: Floats, sampling: Sampling) -> Floats:
+    """P(class | row) under `prevalence`, `(K, n)`, each from a fit to the other folds (Stone, 1974)."""
+    n_cells = len(dataset) * len(dataset.schema.features)
+    numbers = fold_numbers(dataset, _FOLDS_FOR_FEW_CELLS if n_cells <= _FEW_CELLS else _FOLDS)
+    folds = np.unique(numbers).tolist()
+    quiet = replace(sampling, progressbar=False)
+    probabilities = np.empty((len(dataset.classes), len(dataset)))
+    for fold in progress(folds, len(folds), sampling.progress_label("Leaving rows out")):
+        others = dataset.take(np.flatnonzero(numbers != fold))
+        model = spec._fit(others, summarise_data(others), quiet)
+        held_out = np.flatnonzero(numbers == fold)
+        probabilities[:, held_out] = model.probabilities(dataset.rows.block(held_out), prevalence)
+    return probabilities
