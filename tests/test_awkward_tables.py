@@ -83,18 +83,19 @@ def test_a_hundred_classes(model):
 
 
 @every_model
-def test_a_wild_training_value_is_named_and_withstood(model):
+def test_an_outlier_is_named_and_only_auto_sets_it_aside(model):
     data = fish(3, sizes={"pike": 150, "bream": 100, "carp": 200})
     train, test = data[:200].copy(), data[200:]
     clean = pmd.fit(train, "kind", model).decide(test, COSTS).actions
     train.loc["r17", "x1"] = 999
     with pytest.warns(pmd.DataWarning, match="'x1' is 999 in row 'r17'"):
         fit = pmd.fit(train, "kind", model)
-    assert (fit.decide(test, COSTS).actions != clean).mean() < 0.04
+    changed = (fit.decide(test, COSTS, prevalence=fit.prevalence).actions != clean).mean()
+    assert changed < 0.04 if isinstance(model, pmd.Auto) else changed > 0.1
     assert train.loc["r17", "x1"] == 999 and "r17" in repr(fit)
 
 
-def test_long_tails_and_distant_small_classes_are_not_wild():
+def test_long_tails_and_distant_small_classes_are_no_outliers():
     rng = np.random.default_rng(0)
     X, y = rng.lognormal(size=(300, 20)), np.arange(300) % 2
     X[:2, 0], y[:2] = [5000, 5001], 2
@@ -130,7 +131,7 @@ def test_repeated_rows_do_not_make_new_rows_look_far():
     assert (fit.decide(X[15:], prevalence=fit.prevalence).table["flag"] == "").all()
 
 
-def test_tiny_tables_flag_no_clean_row_and_still_name_a_wild_value():
+def test_tiny_tables_flag_no_clean_row_and_still_name_an_outlier():
     for seed in range(8):
         rows = fish(seed, sizes={"pike": 50, "carp": 50})
         for size in (1, 2):

@@ -50,7 +50,7 @@ def simulate(structure, rng, missing):
     return (np.array(draws) < np.array(truths)[:, None]).sum(axis=1)
 
 
-@pytest.mark.filterwarnings("ignore:Wild training values")
+@pytest.mark.filterwarnings("ignore:Outliers in the training rows")
 @pytest.mark.parametrize(
     ("structure", "missing"), [*((s, 0) for s in STRUCTURES), ("diagonal", 0.3), ("full", 0.3)]
 )

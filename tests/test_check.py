@@ -83,7 +83,7 @@ def test_influential_row_is_named(structure):
     assert "'r7'" in failed(train, pmd.Gaussian(structure), draws=100)["influence"]
 
 
-def test_wild_value_is_named():
+def test_outlier_is_named():
     train = fish()
     train.loc["r7", "x0"] = 1e5
     with pytest.warns(pmd.DataWarning):

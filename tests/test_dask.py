@@ -46,7 +46,7 @@ def test_a_fit_equals_the_one_in_memory(table, tmp_path, model, missing, monkeyp
     pd.testing.assert_frame_equal(far.predict_proba(table), near.predict_proba(table), atol=1e-8)
 
 
-def test_wild_values_and_unlabelled_rows_are_named(table, tmp_path):
+def test_outliers_and_unlabelled_rows_are_named(table, tmp_path):
     table = table.drop(columns="w")
     table.loc["r7", "x1"], table.loc["r9", "kind"] = 9999, None
     fits = []

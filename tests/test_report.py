@@ -231,7 +231,7 @@ def test_no_training_value_gets_in(path):
     assert "987654" in str(fit.check().findings)
     report = fit.decide_left_out(COSTS).report(path)
     text = words(report)
-    assert "987654" not in text and "'r5'" not in text and "Wild training values" in text
+    assert "987654" not in text and "'r5'" not in text and "Outliers in the training rows" in text
     assert "Lake" not in text and "mean[bream, x0]" in text and "p_pond[bream, 0]" in text
     assert "True class" not in text and "Promised against realised" in text
 

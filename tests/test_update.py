@@ -55,16 +55,16 @@ def test_merging_with_gaps_is_close_to_a_fit_to_all_rows(model, merging):
     assert distance[1] < distance[0] * (0.7 if isinstance(model, pmd.Auto) else 0.1)
 
 
-def test_without_its_rows_a_fit_refuses_a_new_class_and_withstands_a_wild_value(merging):
+def test_without_its_rows_a_fit_refuses_a_new_class_and_names_an_outlier(merging):
     train = fish()
     fit = pmd.fit(train[:50], "kind", pmd.Gaussian("diagonal")).update(train[50:], "kind")
     with pytest.raises(ValueError, match="the new class 'eel'"):
         fit.update(train[:1].assign(kind="eel"), "kind")
     with pytest.warns(pmd.DataWarning, match="'x1' is 999 in row 'r0'"):
-        wild = fit.update(train[:1].assign(x1=999.0), "kind")
-    np.testing.assert_allclose(
-        wild.predict_proba(train), fit.update(train[:1].assign(x1=np.nan), "kind").predict_proba(train)
-    )
+        merged = fit.update(train[:1].assign(x1=999.0), "kind")
+    with pytest.warns(pmd.DataWarning, match="were kept"):
+        whole = pmd.fit(pd.concat([train, train[:1].assign(x1=999.0)]), "kind", pmd.Gaussian("diagonal"))
+    np.testing.assert_allclose(merged.predict_proba(train), whole.predict_proba(train))
 
 
 @pytest.mark.parametrize("step", [1, 200])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pmdecide._data.dataset import Dataset
-from pmdecide._data.screening import anonymous, names_wild_values
+from pmdecide._data.screening import anonymous, names_outliers
 from pmdecide._diagnostics.verdict import FALSE_ALARM, Verdict, is_auto
 from pmdecide._math.arrays import Ints
 from pmdecide._math.blocks import for_blocks, rows_per_block
@@ -16,7 +16,7 @@ _LEAST_LEVERAGE_FOR_AUTO = 0.6
 
 
 def influence(fitted: FittedModel, dataset: Dataset) -> Verdict:
-    outlier_notes = [note for note in fitted.notes if names_wild_values(note)]
+    outlier_notes = [note for note in fitted.notes if names_outliers(note)]
     rows = _influential_rows(fitted, dataset)
     if len(rows):
         seen = f"{counted(len(rows), 'influential row')}, far enough out to set much of a class's spread"
@@ -26,8 +26,8 @@ def influence(fitted: FittedModel, dataset: Dataset) -> Verdict:
             " ".join([f"{seen}.", *map(anonymous, outlier_notes)]),
         )
     if outlier_notes:
-        remedy = "They count as missing until they are corrected."
-        return Verdict(outlier_notes[0], remedy, anonymous(outlier_notes[0]))
+        remedy = "Correct them if they are slips; if they are real, give the column on a log scale."
+        return Verdict(" ".join(outlier_notes), remedy, " ".join(map(anonymous, outlier_notes)))
     if fitted.model.density is None:
         return Verdict("This model has no density of the features to examine the rows by.")
     return Verdict("No single row sways the fit.")

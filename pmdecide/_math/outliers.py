@@ -1,95 +1,112 @@
-"""Values so far beyond the rest of their column that they can only be slips.
+"""What an outlier is: a value beyond the fences that the other values of its column set.
 
 Distances are measured from the column's median. As in Dixon's (1950) test, what marks an outlier is
 the gap between it and the other values, though here the thresholds are fixed and very wide.
+Fences are an array `(2, d)` of each column's least and greatest allowed value; None allows all.
 """
 
-import numpy as np
+from typing import NamedTuple
 
-from pmdecide._math.arrays import Floats, Ints
+import numpy as np
+from scipy import special
+
+from pmdecide._math.arrays import Bools, Floats, Ints
 
 # A gap's ratio is the distance of the value just beyond it over that of the value just before it.
 _LEAST_GAP_RATIO = 4.0  # a misplaced decimal point goes past this, and a normal sample does not
 _GREATEST_GAP_RATIO = 30.0  # enough however long the tail of the other values is
 _SMALL_SAMPLE = 10  # among fewer values than this, wide gaps come by chance
 _SMALL_SAMPLE_GAP_RATIO = 20.0  # so they must be this wide
-_LEAST_VALUES = 6  # fewer do not show what is usual
-_LEAST_DEVIATIONS = 10.0  # in root mean square distances of the other values; a nearer value does little harm
-_FENCE_MARGIN = 1.001  # rounding must not put the farthest ordinary value outside the fence
+_LEAST_MADS = 15.0  # ten standard deviations of a normal; a nearer value does little harm
+LEAST_VALUES = 6  # fewer do not show what is usual
 
-_VALUES_PER_OUTLIER = 20  # over 5% of a column are no slips
-_USUAL_SLIPS = 3  # a table of any size may have this many
-_VALUES_PER_FURTHER_SLIP = 200  # and a large one 0.5% more
+_VALUES_PER_OUTLIER = 20  # over 5% of a column are a part of its shape
+_VALUES_PER_FURTHER_OUTLIER = 100  # and so, in a large table, are over 1%
 _MOST_OUTLIERS = 100  # bounds what a pass over the data has to keep
+USUAL_SLIPS = 3  # a table of any size may have this many
+_COINCIDENCE = 1e-3  # slips fall so unevenly among the classes no more often than this
+_PRIOR_OUTLIERS = 2.0  # so many are taken to have fallen among the classes as the rows do
 
-_BULK_QUANTILES = (0.15, 0.5, 0.85)  # the ends and the middle of the bulk, which a few outliers cannot move
-_REACH_OF_BULK = 1.5  # ordinary values are taken to reach at least this many times as far as the bulk
+
+def fence_radius(reach: Floats, mad: Floats | float) -> Floats:
+    """How far out the fences stand, for ordinary values with this `reach` and median absolute deviation.
+
+    The longer their tail, the wider the gap, so that skewed columns keep their extremes.
+    """
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        tail_length = np.fmin(reach / mad, _GREATEST_GAP_RATIO)
+    return reach * np.maximum(tail_length, _LEAST_GAP_RATIO)
+
+
+def gap_radii(before: Floats, mad: float, n_values: int) -> Floats:
+    """The fences' radius, were each of the distances `before` that of the farthest ordinary value."""
+    radii = np.maximum(fence_radius(before, mad), _LEAST_MADS * mad)
+    if n_values < _SMALL_SAMPLE:
+        radii = np.maximum(radii, _SMALL_SAMPLE_GAP_RATIO * before)
+    return np.where(before > 0, radii, np.inf)
 
 
 def most_outliers(n_values: int) -> int:
-    """How many of a column's values can be outliers. More far values are a tail or a code, and no slips."""
+    """How many of a column's values can be outliers."""
     small_share = max(1, n_values // _VALUES_PER_OUTLIER)
-    likely_slips = _USUAL_SLIPS + n_values // _VALUES_PER_FURTHER_SLIP
-    return min(small_share, likely_slips, _MOST_OUTLIERS)
+    return min(small_share, USUAL_SLIPS + n_values // _VALUES_PER_FURTHER_OUTLIER, _MOST_OUTLIERS)
 
 
-def suspect_columns(sample: Floats, low: Floats, high: Floats) -> Ints:
-    """The positions of the columns that are worth a close look for outliers.
+def usual_for_a_class(labels: Ints, class_sizes: Ints) -> bool:
+    """Whether the far values, which have these `labels`, are at least half of some class."""
+    return bool((2 * np.bincount(labels)[labels] >= class_sizes[labels]).any())
 
-    These are the ones whose extremes, `low` and `high` `(d,)`, lie far beyond the bulk of a `sample` `(d, n)`.
+
+def likelihood_ratios(labels: Ints, class_sizes: Ints) -> Floats:
+    """P(outlier | class) / P(outlier), `(K,)`, from outliers with these `labels`; ones unless they recur.
+
+    They recur if they are too many to be slips, or keep too closely to one class.
     """
-    ordered = np.sort(sample, axis=1)  # NaN comes last
-    n_values = np.count_nonzero(~np.isnan(sample), axis=1)
-    last_rank = np.maximum(n_values - 1, 0)
-    ranks = (last_rank[:, None] * _BULK_QUANTILES).round().astype(int)
-    lower, median, upper = np.take_along_axis(ordered, ranks, axis=1).T
-
-    bulk_distance = np.maximum(upper - median, median - lower)
-    extreme_distance = np.maximum(high - median, median - low)
-    is_far = extreme_distance > _REACH_OF_BULK * _LEAST_GAP_RATIO * bulk_distance
-    return np.flatnonzero(is_far & (n_values >= _LEAST_VALUES))
+    counts = np.bincount(labels, minlength=len(class_sizes))
+    shares = np.maximum(class_sizes, 1) / class_sizes.sum()
+    repeated = counts > 1
+    chances = special.bdtrc(counts[repeated] - 1, len(labels), shares[repeated])
+    if len(labels) <= USUAL_SLIPS and (chances >= _COINCIDENCE).all():
+        return np.ones(len(class_sizes))
+    return (counts / shares + _PRIOR_OUTLIERS) / (len(labels) + _PRIOR_OUTLIERS)
 
 
-def outlier_radius(
-    sample_distances: Floats, sample_labels: Ints, farthest_distances: Floats, farthest_labels: Ints
-) -> float:
-    """The distance from a column's median beyond which values are outliers; infinite if none is.
+class OutlierEvidence(NamedTuple):
+    """What a value beyond each side of the `fences` says of the class, as likelihood `ratios` `(2, d, K)`."""
 
-    A wide gap must part outliers from the other values. Values that are usual for their own class are
-    never outliers.
+    fences: Floats
+    ratios: Floats
 
-    Args:
-        sample_distances: The distances of a sample of the column's values.
-        sample_labels: The classes of those values.
-        farthest_distances: The greatest distances in the whole column, ascending. There is one more of
-            them than may be outliers.
-        farthest_labels: The classes of those values.
-    """
-    # Gap i lies between before[i] and after[i].
-    before = farthest_distances[:-1]
-    after = farthest_distances[1:]
-    is_wide = (before > 0) & (after > _required_gap_ratio(before, sample_distances) * before)
-    for gap in np.flatnonzero(is_wide):
-        ordinary = sample_distances[sample_distances <= before[gap]]
-        deviation = np.sqrt(np.mean(ordinary**2))
-        if after[gap] >= _LEAST_DEVIATIONS * deviation:
-            labels = farthest_labels[gap + 1 :]
-            n_beyond_gap = np.bincount(labels)[labels]
-            n_in_sample = (sample_labels == labels[:, None]).sum(axis=1)
-            usual_for_class = 2 * n_beyond_gap >= n_in_sample  # at least half of the class lies out there
-            farthest_ordinary = after[gap:][usual_for_class].max(initial=before[gap])
-            return _FENCE_MARGIN * float(farthest_ordinary)
-    return np.inf
+    def applied(self, probabilities: Floats, x: Floats) -> Floats:
+        """Bayes' rule, in place, on the `probabilities` `(K, n, ...)` of the rows `x` `(d, n)`."""
+        by_class = (-1,) + (1,) * (probabilities.ndim - 1)
+        for side, column in np.argwhere((self.ratios != 1).any(axis=-1)):
+            fence = self.fences[side, column]
+            rows = np.flatnonzero(x[column] > fence if side else x[column] < fence)
+            joint = probabilities[:, rows] * self.ratios[side, column].reshape(by_class)
+            probabilities[:, rows] = joint / joint.sum(axis=0)
+        return probabilities
 
 
-def _required_gap_ratio(before: Floats, sample_distances: Floats) -> Floats | float:
-    """How wide a gap must be that opens at each of the distances `before`.
+def quantiles(x: Floats, *levels: float) -> Floats:
+    """Of each feature of `x` `(d, n)` without its missing cells, `(levels, d)`. Quicker than `nanquantile`."""
+    last_rank = np.maximum(np.count_nonzero(~np.isnan(x), axis=1) - 1, 0)
+    ranks = (last_rank[:, None] * levels).round().astype(int)
+    return np.take_along_axis(np.sort(x, axis=1), ranks, axis=1).T  # NaN comes last
 
-    The longer the tail that leads up to it, the wider, so that skewed columns keep their extremes.
-    """
-    median_distance = np.median(sample_distances)
-    if median_distance > 0:
-        is_small_sample = len(sample_distances) < _SMALL_SAMPLE
-        least = _SMALL_SAMPLE_GAP_RATIO if is_small_sample else _LEAST_GAP_RATIO
-        return np.clip(before / median_distance, least, _GREATEST_GAP_RATIO)
-    return _GREATEST_GAP_RATIO
+
+def beyond(x: Floats, fences: Floats) -> Bools:
+    """Which cells of `x` `(d, n)` lie outside the fences."""
+    return (x < fences[0, :, None]) | (x > fences[1, :, None])
+
+
+def open_fences(d: int) -> Floats:
+    """Fences that shut out nothing."""
+    return np.array([[-np.inf], [np.inf]]).repeat(d, axis=1)
+
+
+def narrowest(first: Floats | None, second: Floats | None) -> Floats | None:
+    """Fences that shut out all that either pair does."""
+    if first is None or second is None:
+        return second if first is None else first
+    return np.array([np.maximum(first[0], second[0]), np.minimum(first[1], second[1])])

@@ -97,6 +97,12 @@ class PowerTransform:
         bent = (power != 1) & (inner & (cell_weights > 0)).any(axis=1)
         return cls(logged, powered[bent], centre[bent], scale[bent], power[bent])
 
+    @classmethod
+    def of_logs(cls, logged: Ints) -> Self | None:
+        """Logarithms alone; None if no feature is `logged`."""
+        nothing = np.empty(0)
+        return cls(logged, logged[:0], nothing, nothing, nothing) if len(logged) else None
+
     @property
     def changes_anything(self) -> bool:
         return bool(len(self.logged) or len(self.powered))

@@ -6,7 +6,7 @@ uncertainty. docs/architecture.md shows how to add a kind.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
@@ -18,6 +18,7 @@ from pmdecide._data.coordinates import coordinate, level_variable
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary
 from pmdecide._data.features import Block
 from pmdecide._data.schema import Schema
+from pmdecide._data.screening import Outliers
 from pmdecide._math.arrays import Floats, Ints, Precision
 from pmdecide._math.bayes_rule import class_probabilities
 from pmdecide._math.calibration import Calibration
@@ -206,6 +207,10 @@ class ClassModel(ABC):
         """With `more` rows merged in, where the earlier ones are gone. `summary` counts them all."""
         raise TypeError("This kind of model cannot merge new rows. Call `fit` on all the rows.")
 
+    def setting_aside(self, outliers: Outliers) -> Self:
+        """The same, integrating out every value as far out as these `outliers`."""
+        return replace(self, design=self.design.fenced(outliers.fences))
+
     def plug_in(self, summary: DataSummary) -> "ClassModel":
         """With its parameters replaced by estimates, and taken as known."""
         raise TypeError("This kind of model has no plug-in classifier. Use the fit itself.")
@@ -330,6 +335,8 @@ class ModelSpec(ABC):
 
     kind: ClassVar[str]
     """Its name in saved files, which `register` sets."""
+    _sets_outliers_aside: ClassVar[bool] = False
+    """Whether outliers read as missing, in training rows and in new ones."""
 
     _weights_are_counts: ClassVar[bool] = True
     """Whether a row of weight w counts as w rows, or only as one row that matters more."""

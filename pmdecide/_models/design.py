@@ -12,6 +12,7 @@ from pmdecide._data.features import Block
 from pmdecide._data.frames import tidy
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.outliers import beyond, narrowest
 from pmdecide._math.transforms import PowerTransform, Transform
 from pmdecide._messages import listed, quoted
 from pmdecide._types import Label
@@ -25,6 +26,7 @@ class Design:
 
     `indicators` `(m, 2)` pairs a categorical column with one of its levels. `factors` are the
     categorical columns that stand apart, independent given the class. All are positions in `schema`.
+    Values outside the `fences`, which cover all the schema's numeric columns, read as missing.
     """
 
     schema: Schema
@@ -32,6 +34,7 @@ class Design:
     factors: Ints
     indicators: Ints = field(default_factory=lambda: np.empty((0, 2), int))
     transform: Transform | None = None
+    fences: Floats | None = None
 
     @classmethod
     def of_all_columns(cls, schema: Schema) -> Self:
@@ -60,13 +63,17 @@ class Design:
         transform = PowerTransform.fit(x, rows.labels, rows.row_weights, logged, powered)
         return replace(self, transform=transform) if transform.changes_anything else self
 
+    def fenced(self, fences: Floats | None) -> Self:
+        """With the values outside these `fences` read as missing too."""
+        return replace(self, fences=narrowest(self.fences, fences))
+
     @cached_property
     def key(self) -> bytes:
         """The same for all designs of one schema that encode rows alike."""
         transform = () if self.transform is None else astuple(self.transform)
-        return b"|".join(
-            array.tobytes() for array in (self.numeric, self.factors, self.indicators, *transform)
-        )
+        fences = () if self.fences is None else (self.fences,)
+        arrays = (self.numeric, self.factors, self.indicators, *transform, *fences)
+        return b"|".join(array.tobytes() for array in arrays)
 
     @property
     def size(self) -> int:
@@ -104,7 +111,7 @@ class Design:
 
     def matrix(self, block: Block) -> Floats:
         """The design matrix, `(d, n)`. It may be `block`'s own array."""
-        x = block.numbers if len(self.numeric) == len(block.numbers) else block.numbers[self.numeric]
+        x = self._numbers(block)
         if isinstance(self.transform, PowerTransform):
             self._refuse_non_positive(x, self.transform.logged)
         if self.transform is not None:
@@ -126,7 +133,15 @@ class Design:
         """What turns a log density of the transformed features into one in the data's units, `(n,)`."""
         if self.transform is None:
             return np.zeros(block.numbers.shape[1])
-        return np.nansum(self.transform.log_slopes(block.numbers[self.numeric]), axis=0)
+        return np.nansum(self.transform.log_slopes(self._numbers(block)), axis=0)
+
+    def _numbers(self, block: Block) -> Floats:
+        """The numeric columns in use, in the data's units."""
+        x = block.numbers if len(self.numeric) == len(block.numbers) else block.numbers[self.numeric]
+        if self.fences is None:
+            return x
+        outside = beyond(x, self.fences[:, self.numeric])
+        return np.where(outside, np.nan, x) if outside.any() else x
 
     def _refuse_non_positive(self, x: Floats, logged: Ints) -> None:
         cells = np.argwhere(x[logged] <= 0)

@@ -66,7 +66,7 @@ class FittedModel:
     def novelty(self) -> NoveltyDetector | None:
         if self.dataset is None or self.summary is None:
             return self.stored_novelty
-        return NoveltyDetector.of(self.dataset, self.summary.varying)
+        return NoveltyDetector.of(self.dataset, self.summary.varying, self.dataset.rows.fences)
 
     def training_rows(self, purpose: str) -> Dataset:
         if self.dataset is None:

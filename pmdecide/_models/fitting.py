@@ -1,9 +1,10 @@
 """Fitting any kind of model to a table."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from pmdecide._data.dataset import Dataset, DataSource
-from pmdecide._data.screening import screened
+from pmdecide._data.dataset import Dataset, DataSource, summarise_data
+from pmdecide._data.screening import find_outliers
 from pmdecide._data.weighing import weighed
 from pmdecide._messages import listed, quoted
 from pmdecide._models.auto.spec import Auto
@@ -44,18 +45,24 @@ def fit_spec(
     spec: ModelSpec, source: DataSource, sampling: Sampling, nuts_options: Mapping[str, object] | None = None
 ) -> FittedModel:
     """By NUTS if there are `nuts_options`, even empty ones. That needs the rows in memory."""
-    source, summary, notes = screened(source)
-    source, summary, weighing_notes = weighed(source, summary, spec._weights_are_counts)
-    notes += weighing_notes
+    source, summary, notes = weighed(source, summarise_data(source), spec._weights_are_counts)
+    outliers = find_outliers(source, summary)
+    notes += outliers.announce(spec._sets_outliers_aside)
+    fences = outliers.fences if spec._sets_outliers_aside else None
+    if fences is not None:
+        source = source.fenced(fences)
+        summary = replace(summarise_data(source), effective_labels=summary.effective_labels)
     dataset = source if isinstance(source, Dataset) else None
     if nuts_options is None:
         model = spec._fit(source, summary, sampling)
     else:
         assert dataset is not None
         model, sampling = spec._fit_by_nuts(dataset, summary, sampling, nuts_options)
+    if fences is not None:
+        model = model.setting_aside(outliers)
     used = set(model.numeric_columns.tolist())
     unused = [name for column, name in enumerate(source.schema.numeric) if column not in used]
     if unused:
         notes += (f"Not used, being constant or empty: {listed(unused)}.",)
-    novelty = NoveltyDetector.of(source, summary.varying) if dataset is None else None
+    novelty = NoveltyDetector.of(source, summary.varying, fences) if dataset is None else None
     return FittedModel(spec, model, sampling, summary, dataset, notes, stored_novelty=novelty)

@@ -1,4 +1,4 @@
-"""Where the training rows lay, in the user's own units, to tell which new rows are far from every class."""
+"""Where the training rows lay, to tell which new rows are far from every class."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,25 +7,32 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from pmdecide._data.dataset import SCREENING_SAMPLE_ROWS, Dataset, DataSource, DataSummary, LabelledBlock
+from pmdecide._data.dataset import (
+    SCREENING_SAMPLE_ROWS,
+    Dataset,
+    DataSource,
+    DataSummary,
+    LabelledBlock,
+    summarise_data,
+)
 from pmdecide._data.features import Block, FeatureTable
+from pmdecide._data.screening import find_outliers
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.conjugate import NormalWishart
 from pmdecide._math.densities import MultivariateT
 from pmdecide._math.leave_one_out import Downdate, wishart_terms
 from pmdecide._math.missing import MissingPattern
 from pmdecide._math.moments import Responsibilities, feature_moments, joint_moments, rows_by_class
+from pmdecide._math.outliers import quantiles
+from pmdecide._math.transforms import PowerTransform
 from pmdecide._messages import quoted, warn
 from pmdecide._models.design import Design
+from pmdecide._models.far_cells import FARTHEST_SHARE, limit_for, watching, widened
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.priors import WEAK_STRENGTH, PooledPrior
 from pmdecide._models.gaussian.statistics import Effort, gather_statistics
 
 _TAIL = 1e-6  # the probability beyond a class's contour, were the class truly normal
-# Real tails are heavier than any model's, so the contour is stretched until it leaves room for twice the
-# squared distance that all but this share of the training rows stay within.
-_FARTHEST_SHARE = 0.01
-_ROOM = 2.0
 _LEAST_CLASS_ROWS = 3  # a row of a smaller class is far from the rest of it by default
 _LIMIT_WITHOUT_SPREAD = (
     1e4  # for one row of each class, which says nothing of its spread; second rows lower it
@@ -39,6 +46,12 @@ _EFFORT = Effort(iterations=5)  # a rough shape will do
 LEAST_FAR_ROWS = 3
 _LEAST_FAR_SHARE = 0.1
 _ROWS_EXAMINED = 1000
+
+# A column is in other units if the median of this many values is so far from every class's, both as a
+# factor and in standard deviations of the logarithm. A batch of merely high or low rows is not.
+_LEAST_VALUES_FOR_UNITS = 20
+_LEAST_FACTOR_OF_UNITS = 20.0
+_LEAST_SDS_OF_UNITS = 2.0
 
 
 def _distinct_sample(source: DataSource) -> Dataset:
@@ -57,15 +70,11 @@ def _predictive_of(posterior: NormalWishart, has_rows: Bools) -> MultivariateT:
     return MultivariateT(whole.mean[has_rows], factor, whole.dof[has_rows], whole.inflation[has_rows])
 
 
-def _limit_for(remoteness: Floats) -> float:
-    return max(1.0, _ROOM * float(np.quantile(remoteness, 1 - _FARTHEST_SHARE, method="lower")))
-
-
 @dataclass(frozen=True, eq=False)
 class NoveltyDetector:
     """A row is far if it lies beyond every class's outermost contour of `density`, stretched by `limit`.
 
-    It is the same whichever model decides.
+    So is a row with a cell outside the fences of `design`. It is the same whichever model decides.
     """
 
     design: Design
@@ -73,13 +82,15 @@ class NoveltyDetector:
     limit: float = 1.0
 
     @classmethod
-    def of(cls, source: DataSource, columns: Ints) -> Self | None:
-        """For these numeric columns; None if there are none."""
+    def of(cls, source: DataSource, columns: Ints, fences: Floats | None = None) -> Self | None:
+        """For these numeric columns; None if there are none. Values outside `fences` are always far."""
         if not len(columns):
             return None
         sample = _distinct_sample(source)
         rows = sample.labelled_block()
-        design = Design(sample.schema, columns, factors=columns[:0])
+        outliers = find_outliers(sample, summarise_data(sample))
+        plain = Design(sample.schema, columns, factors=columns[:0], fences=fences)
+        design = watching(plain.fenced(outliers.fences), rows)
         counts = np.bincount(rows.labels, minlength=len(sample.classes))
         has_rows = counts > 0
         pooling = min(1.0, _POOLED_ROWS / counts.sum())
@@ -96,13 +107,23 @@ class NoveltyDetector:
         remoteness = detector._remoteness(terms.squared[has_rows], terms.n_observed).min(axis=0)
         remoteness = remoteness[counts[rows.labels] >= _LEAST_CLASS_ROWS]
         if len(remoteness):
-            return replace(detector, limit=_limit_for(remoteness))
+            return replace(detector, limit=limit_for(remoteness))
         second_rows = counts.sum() - has_rows.sum()
         return replace(detector, limit=float(_LIMIT_WITHOUT_SPREAD ** (2 / (2 + second_rows))))
 
-    def merged(self, earlier: DataSummary, more: DataSource, summary: DataSummary) -> Self:
-        """With `more` rows taken in, where the `earlier` ones are gone. `summary` counts both."""
-        rows = _distinct_sample(more).labelled_block()
+    def merged(
+        self, earlier: DataSummary, more: DataSource, summary: DataSummary, fences: Floats | None
+    ) -> Self:
+        """With `more` rows taken in, where the `earlier` ones are gone.
+
+        `summary` counts both, and `fences` shut out the new rows' outliers.
+        """
+        sample = _distinct_sample(more)
+        rows = (sample if fences is None else sample.fenced(fences)).labelled_block()
+        design = widened(self.design, rows.block.numbers).fenced(fences)
+        return replace(self, design=design)._with_rows(earlier, rows, summary)
+
+    def _with_rows(self, earlier: DataSummary, rows: LabelledBlock, summary: DataSummary) -> Self:
         prior = self._posterior(earlier.class_counts > 0, rows)
         x = _filled(self.design.matrix(rows.block), rows.labels, prior)
         n_new = summary.n_rows - earlier.n_rows
@@ -116,10 +137,10 @@ class NoveltyDetector:
 
         left_out = Downdate.of(x, rows.labels, weights)
         terms = wishart_terms(posterior, left_out, float(posterior.shared), np.zeros_like(prior.strength))
-        wanted = _limit_for(grown._remoteness(terms.squared[has_rows], terms.n_observed).min(axis=0))
+        wanted = limit_for(grown._remoteness(terms.squared[has_rows], terms.n_observed).min(axis=0))
         new_share = n_new / summary.n_rows
         # The farthest few rows set the limit, so a few new ones can raise it, but only many can lower it.
-        step = min(1.0, new_share / _FARTHEST_SHARE) if wanted > self.limit else new_share
+        step = min(1.0, new_share / FARTHEST_SHARE) if wanted > self.limit else new_share
         return replace(grown, limit=self.limit * (wanted / self.limit) ** step)
 
     def _posterior(self, had_rows: Bools, more: LabelledBlock) -> NormalWishart:
@@ -159,12 +180,40 @@ class NoveltyDetector:
         x = self.design.matrix(block)
         distances = self.density.distances(x)
         remoteness = self._remoteness(distances.squared, distances.n_observed)
-        rows = np.flatnonzero(remoteness.min(axis=0) > self.limit)
+        numbers = block.numbers[self.design.numeric]
+        is_far_cell = np.isnan(x)  # the fences have made it so, unless it was missing
+        is_far_cell[self._in_other_units(numbers)] = True
+        is_far_cell &= ~np.isnan(numbers)
+        rows = np.flatnonzero((remoteness.min(axis=0) > self.limit) | is_far_cell.any(axis=0))
         blamed = np.empty(len(rows), int)
         for k, nearest_to_k in rows_by_class(remoteness[:, rows].argmin(axis=0), len(remoteness)):
             residuals = np.ascontiguousarray(x.T[rows[nearest_to_k]] - self.density.mean[k])
             blamed[nearest_to_k] = self._surprise(residuals, k).argmax(axis=1)
-        return rows, self.design.numeric[blamed]
+        far_cells = is_far_cell[:, rows]
+        # Of a row's far cells, the likeliest cause is the one whose column is most often far.
+        commonest = (far_cells * far_cells.sum(axis=1, keepdims=True)).argmax(axis=0)
+        return rows, self.design.numeric[np.where(far_cells.any(axis=0), commonest, blamed)]
+
+    def _in_other_units(self, numbers: Floats) -> Ints:
+        """The logged features whose values `(d, n)` are far together, though each alone may be possible."""
+        if (
+            not isinstance(self.design.transform, PowerTransform)
+            or numbers.shape[1] < _LEAST_VALUES_FOR_UNITS
+        ):
+            return np.empty(0, int)
+        logged = self.design.transform.logged
+        values = numbers[logged, :: 1 + numbers.shape[1] // _ROWS_EXAMINED]
+        logs = np.log(np.where(values > 0, values, np.nan))
+        shifts = np.abs(quantiles(logs, 0.5) - self.density.mean[:, logged])
+        least_shifts = np.maximum(_LEAST_SDS_OF_UNITS * self._sds[:, logged], np.log(_LEAST_FACTOR_OF_UNITS))
+        enough = np.count_nonzero(~np.isnan(logs), axis=1) >= _LEAST_VALUES_FOR_UNITS
+        return logged[(shifts > least_shifts).all(axis=0) & enough]
+
+    @cached_property
+    def _sds(self) -> Floats:
+        """About each feature's standard deviation in each class, `(K, d)`."""
+        assert self.density.inflation is not None
+        return np.linalg.norm(self.density.factor, axis=-1) * np.sqrt(self.density.inflation)
 
     def _surprise(self, residuals: Floats, k: int) -> Floats:
         """Each cell's distance from what the row's other cells predict, `(n, d)`."""
@@ -186,7 +235,8 @@ class NoveltyDetector:
         if len(far) < LEAST_FAR_ROWS or share < _LEAST_FAR_SHARE:
             return
         column = int(np.bincount(blamed).argmax())
-        usual = np.median(self.density.mean[:, self.design.numeric.tolist().index(column)])
+        class_centres = self.design.in_data_units(self.density.mean.T)
+        usual = np.median(class_centres[self.design.numeric.tolist().index(column)])
         warn(
             f"{share:.0%} of these rows are far from every class. The likely cause is the "
             f"column {quoted(rows.names[column])}: it is about {np.nanmedian(block.numbers[column, far]):.3g} in "

@@ -9,6 +9,7 @@ import pandas as pd
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.calibration import Calibration
+from pmdecide._math.outliers import OutlierEvidence
 from pmdecide._math.transforms import NormalScores, PowerTransform, Transform
 from pmdecide._models.design import Design
 from pmdecide._models.proportions import Proportions
@@ -43,7 +44,8 @@ def design_to_stored(design: Design) -> Group:
         "indicators": design.indicators.tolist(),
     }
     names = [design.schema.numeric[column] for column in design.numeric]
-    return Group(settings) | transform_to_stored(design.transform, names)
+    transform = transform_to_stored(design.transform, names)
+    return Group(settings) | transform | fences_to_stored(design.fences, design.schema)
 
 
 def design_from_stored(group: Group, schema: Schema) -> Design:
@@ -53,7 +55,33 @@ def design_from_stored(group: Group, schema: Schema) -> Design:
         group.positions("factors"),
         group.positions("indicators").reshape(-1, 2),
         transform_from_stored(group),
+        fences_from_stored(group),
     )
+
+
+def fences_to_stored(fences: Floats | None, schema: Schema) -> Group:
+    if fences is None:
+        return Group()
+    labels = coordinates(["low", "high"], "side") | coordinates(schema.numeric, "numeric")
+    return Group(variables=labels | {"fences": Variable(("side", "numeric"), fences)})
+
+
+def fences_from_stored(group: Group) -> Floats | None:
+    return group.optional_array("fences", "side", "numeric")
+
+
+def evidence_to_stored(evidence: OutlierEvidence | None, schema: Schema) -> Group:
+    if evidence is None:
+        return Group()
+    ratios = Variable(("side", "numeric", "class"), evidence.ratios)
+    return fences_to_stored(evidence.fences, schema) | Group(variables={"outlier_ratios": ratios})
+
+
+def evidence_from_stored(group: Group) -> OutlierEvidence | None:
+    fences = fences_from_stored(group)
+    if fences is None:
+        return None
+    return OutlierEvidence(fences, group.array("outlier_ratios", "side", "numeric", "class"))
 
 
 def transform_to_stored(transform: Transform | None, names: Sequence[object]) -> Group:

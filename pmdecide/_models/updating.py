@@ -4,18 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmdecide._data.dataset import Dataset, DataSource, DataSummary, LabelledBlock, joined, summarise_data
+from pmdecide._data.dataset import Dataset, DataSource, DataSummary, joined, summarise_data
 from pmdecide._data.features import CELLS_WORTH_COPYING
 from pmdecide._data.growing import recoded
-from pmdecide._data.screening import screened, wild_cell, wild_notice
+from pmdecide._data.screening import find_new_outliers
 from pmdecide._data.weighing import weighed
 from pmdecide._messages import listed
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.fitting import fit_spec
-
-# A few new rows cannot show which of their values are outliers, but the range of this many earlier rows can.
-_ROWS_THAT_SHOW_A_RANGE = 30
-_RANGES_TO_AN_OUTLIER = 4.0  # beyond either end; even skewed columns seldom reach so far
 
 
 def updated(fitted: FittedModel, more: DataSource) -> FittedModel:
@@ -34,8 +30,10 @@ def updated(fitted: FittedModel, more: DataSource) -> FittedModel:
     if earlier is not None and isinstance(more, Dataset):
         n_cells = (len(earlier) + len(more)) * len(more.schema.features)
         if novelties or n_cells <= CELLS_WORTH_COPYING:
-            unscreened = replace(earlier, rows=replace(earlier.rows.unchanged(), fences=None))
-            all_rows = joined([recoded(unscreened, more.schema, more.classes), more])
+            rows = earlier.rows.unchanged()
+            if fitted.spec._sets_outliers_aside:  # they are found anew among all the rows
+                earlier = replace(earlier, rows=replace(rows, fences=None))
+            all_rows = joined([recoded(earlier, more.schema, more.classes), more])
             return fit_spec(fitted.spec, all_rows, fitted.sampling)
     if novelties:
         raise ValueError(
@@ -54,12 +52,19 @@ def _refuse_unlike_groups(earlier: Dataset, more: DataSource) -> None:
 
 
 def _merged(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> FittedModel:
-    more, notes = _without_outliers(more, earlier)
     assert fitted.spec is not None
+    model = fitted.model
+    outliers = find_new_outliers(more, earlier)
+    notes = outliers.announce(fitted.spec._sets_outliers_aside)
+    if fitted.spec._sets_outliers_aside and outliers.fences is not None:
+        more = more.fenced(outliers.fences)
+        model = model.setting_aside(outliers)
     more, more_summary, _ = weighed(more, summarise_data(more), fitted.spec._weights_are_counts)
     summary = earlier + more_summary
-    model = fitted.model.updated(more, summary, fitted.sampling)
-    novelty = None if fitted.novelty is None else fitted.novelty.merged(earlier, more, summary)
+    model = model.updated(more, summary, fitted.sampling)
+    novelty = (
+        None if fitted.novelty is None else fitted.novelty.merged(earlier, more, summary, outliers.fences)
+    )
     return FittedModel(fitted.spec, model, fitted.sampling, summary, None, fitted.notes + notes, novelty)
 
 
@@ -75,24 +80,3 @@ def _novelties(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> s
     varying = (earlier + summarise_data(more)).varying
     newly_varying = [more.schema.numeric[j] for j in np.setdiff1d(varying, fitted.model.numeric_columns)]
     return f"the first variation in {listed(newly_varying)}" if newly_varying else ""
-
-
-def _without_outliers(more: DataSource, earlier: DataSummary) -> tuple[DataSource, tuple[str, ...]]:
-    """The new rows with their outliers read as missing, and a note if there are any."""
-    if earlier.n_rows < max(_ROWS_THAT_SHOW_A_RANGE, len(more)):
-        more, _, notes = screened(more)
-        return more, notes
-    reach = np.where(earlier.high > earlier.low, _RANGES_TO_AN_OUTLIER * (earlier.high - earlier.low), np.inf)
-    low = np.nan_to_num(earlier.low, posinf=0.0) - reach
-    high = np.nan_to_num(earlier.high, neginf=0.0) + reach
-    names = more.schema.numeric
-
-    def outliers_in(rows: LabelledBlock) -> list[str]:
-        numbers = rows.block.numbers
-        cells = np.argwhere((numbers < low[:, None]) | (numbers > high[:, None]))
-        return [wild_cell(names[column], numbers[column, row], rows.index[row]) for column, row in cells]
-
-    outliers = more.total(outliers_in)
-    if not outliers:
-        return more, ()
-    return more.fenced(np.array([low, high])), (wild_notice(outliers),)

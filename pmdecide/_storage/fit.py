@@ -12,6 +12,7 @@ from pmdecide._data.screening import anonymous
 from pmdecide._decisions.prevalence_shift import ClassMix
 from pmdecide._decisions.usual_mix import training_mix
 from pmdecide._diagnostics.findings import examine
+from pmdecide._math.transforms import PowerTransform
 from pmdecide._models.design import Design
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.gaussian.stored import density_from_stored, density_to_stored
@@ -19,7 +20,7 @@ from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.registry import model_from_stored
 from pmdecide._models.sampling import Sampling
 from pmdecide._models.stored import Group, Json, Variable, coordinates
-from pmdecide._models.stored_parts import level_labels, split_levels
+from pmdecide._models.stored_parts import fences_from_stored, fences_to_stored, level_labels, split_levels
 from pmdecide._storage.arviz_copy import arviz_copy
 from pmdecide._storage.codec import decode, encode
 from pmdecide._storage.spec import spec_from_stored, spec_to_stored
@@ -164,15 +165,19 @@ def summary_from_stored(group: Group, schema: Schema) -> DataSummary:
 
 def novelty_to_stored(detector: NoveltyDetector, seen_classes: pd.Index) -> Group:
     """`seen_classes` are those that have training rows."""
-    settings = {"numeric": detector.design.numeric.tolist(), "limit": encode(float(detector.limit))}
-    labels = coordinates(seen_classes, "seen_class") | coordinates(
-        detector.design.names, "feature", "feature_bis"
-    )
-    return Group(settings, labels) | density_to_stored(detector.density, "seen_class")
+    design = detector.design
+    settings = {"numeric": design.numeric.tolist(), "limit": encode(float(detector.limit))}
+    if isinstance(design.transform, PowerTransform):
+        settings["logged"] = design.transform.logged.tolist()
+    labels = coordinates(seen_classes, "seen_class") | coordinates(design.names, "feature", "feature_bis")
+    fences = fences_to_stored(design.fences, design.schema)
+    return Group(settings, labels) | density_to_stored(detector.density, "seen_class") | fences
 
 
 def novelty_from_stored(group: Group, schema: Schema) -> NoveltyDetector:
-    design = Design(schema, group.positions("numeric"), np.empty(0, int))
+    logs = PowerTransform.of_logs(group.positions("logged")) if "logged" in group.settings else None
+    fences = fences_from_stored(group)
+    design = Design(schema, group.positions("numeric"), np.empty(0, int), transform=logs, fences=fences)
     density = density_from_stored(group, "seen_class")
     return NoveltyDetector(design, density, decode(group.settings["limit"]))
 
@@ -193,10 +198,8 @@ def dataset_to_stored(dataset: Dataset) -> Group:
         variables["groups"] = Variable(("row",), dataset.groups)
     if dataset.class_scale is not None:
         variables["class_scale"] = Variable(("class",), dataset.class_scale)
-    if dataset.rows.fences is not None:
-        variables |= coordinates(["low", "high"], "side")
-        variables["fences"] = Variable(("side", "numeric"), dataset.rows.fences)
-    return Group({"index": encode(dataset.rows.index)}, variables)
+    fences = fences_to_stored(dataset.rows.fences, dataset.schema)
+    return Group({"index": encode(dataset.rows.index)}, variables) | fences
 
 
 def dataset_from_stored(group: Group, schema: Schema, classes: pd.Index) -> Dataset:
@@ -205,7 +208,7 @@ def dataset_from_stored(group: Group, schema: Schema, classes: pd.Index) -> Data
         schema.numeric,
         group.array("numbers", "numeric", "row"),
         group.array("codes", "categorical", "row"),
-        group.optional_array("fences", "side", "numeric"),
+        fences_from_stored(group),
     )
     return Dataset(
         schema,

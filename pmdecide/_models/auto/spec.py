@@ -55,6 +55,7 @@ class Auto(ModelSpec):
 
     _weights_are_counts: ClassVar[bool] = False
     _chooses: ClassVar[bool] = True
+    _sets_outliers_aside: ClassVar[bool] = True
 
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
         plain = Design.of_varying_columns(source.schema, summary)

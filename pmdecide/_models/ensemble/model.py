@@ -12,9 +12,11 @@ from pmdecide._data.coordinates import coordinate
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary
 from pmdecide._data.features import Block
 from pmdecide._data.schema import Schema
+from pmdecide._data.screening import Outliers
 from pmdecide._math.arrays import Floats, Ints, Precision
 from pmdecide._math.bayes_rule import least_probability, with_prevalence
 from pmdecide._math.marginals import mixture_moments
+from pmdecide._math.outliers import OutlierEvidence
 from pmdecide._models.base import ClassModel, Draws, FeatureDensity
 from pmdecide._models.convergence import Chains, Sampler
 from pmdecide._models.design import Design
@@ -25,6 +27,7 @@ from pmdecide._models.proportions import Proportions
 from pmdecide._models.registry import model_from_stored, register
 from pmdecide._models.sampling import Sampling, Stream
 from pmdecide._models.stored import Group, Variable, coordinates
+from pmdecide._models.stored_parts import evidence_from_stored, evidence_to_stored
 from pmdecide._models.tree import PosteriorVariable
 
 if TYPE_CHECKING:
@@ -46,6 +49,7 @@ class Ensemble(ClassModel):
     models: tuple[ClassModel, ...]
     weights: Proportions
     value_range: Floats
+    outlier_evidence: OutlierEvidence | None = None
 
     @classmethod
     def of(cls, models: Sequence[ClassModel], weights: Proportions, value_range: Floats) -> Self:
@@ -142,11 +146,25 @@ class Ensemble(ClassModel):
     def updated(self, more: DataSource, summary: DataSummary, sampling: Sampling) -> Self:
         """The members and their weights stay as they were chosen."""
         members = [member.updated(more, summary, sampling) for member in self.models]
-        return self.of(members, self.weights, value_range(summary, self.numeric_columns))
+        merged = self.of(members, self.weights, value_range(summary, self.numeric_columns))
+        return replace(merged, outlier_evidence=self.outlier_evidence)
+
+    def setting_aside(self, outliers: Outliers) -> Self:
+        members = tuple(member.setting_aside(outliers) for member in self.models)
+        return replace(self, models=members, outlier_evidence=self.outlier_evidence or outliers.evidence)
+
+    def probabilities(self, block: Block, prevalence: Floats | None = None) -> Floats:
+        return self.given_outliers(super().probabilities(block, prevalence), block)
+
+    def given_outliers(self, probabilities: Floats, block: Block) -> Floats:
+        """The members' average `probabilities`, moved in place by what the rows' outliers say."""
+        evidence = self.outlier_evidence
+        return probabilities if evidence is None else evidence.applied(probabilities, block.numbers)
 
     def plug_in(self, summary: DataSummary) -> Self:
         members = [member.plug_in(summary) for member in self.models]
-        return self.of(members, Proportions(self.weights.mean), self.value_range)
+        known = self.of(members, Proportions(self.weights.mean), self.value_range)
+        return replace(known, outlier_evidence=self.outlier_evidence)
 
     def without_rows(self) -> Self:
         return replace(self, models=tuple(member.without_rows() for member in self.models))
@@ -170,14 +188,16 @@ class Ensemble(ClassModel):
             "high": Variable(("used",), self.value_range[1]),
         }
         children = {f"member_{number}": member.to_stored() for number, member in enumerate(self.models)}
-        return Group({"kind": self.kind}, variables, children)
+        evidence = evidence_to_stored(self.outlier_evidence, self.design.schema)
+        return Group({"kind": self.kind}, variables, children) | evidence
 
     @classmethod
     def from_stored(cls, group: Group, schema: Schema, classes: pd.Index) -> Self:
         weights = Proportions(group.array("weight", "member"), group.array("weight_concentration", "member"))
         groups = [group.children[f"member_{number}"] for number in range(len(weights.mean))]
         members = [model_from_stored(member, schema, classes) for member in groups]
-        return cls.of(members, weights, np.array([group.array("low", "used"), group.array("high", "used")]))
+        model = cls.of(members, weights, np.array([group.array("low", "used"), group.array("high", "used")]))
+        return replace(model, outlier_evidence=evidence_from_stored(group))
 
 
 def value_range(summary: DataSummary, columns: Ints) -> Floats:
@@ -239,6 +259,15 @@ class EnsembleDraws(Draws):
     @property
     def n_parameters(self) -> int:
         return sum(member.n_parameters for member in self.members)
+
+    def probabilities(
+        self,
+        block: Block,
+        prevalence: Floats | None = None,
+        joint: bool = True,
+        precision: Precision = np.float64,
+    ) -> Floats:
+        return self.model.given_outliers(super().probabilities(block, prevalence, joint, precision), block)
 
     def probabilities_of_encoded(
         self, encoded: Block, prevalence: Floats | None, joint: bool, precision: Precision

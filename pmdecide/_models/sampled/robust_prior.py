@@ -8,24 +8,28 @@ from pmdecide._data.dataset import Dataset
 from pmdecide._math.arrays import Floats
 from pmdecide._math.conjugate import NormalWishart
 from pmdecide._math.moments import rows_by_class
+from pmdecide._math.outliers import fence_radius, quantiles
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.priors import PartialPrior
 from pmdecide._models.gaussian.statistics import Statistics, gather_statistics
 
-_OUTLYING = 7.5  # median absolute deviations, which are five standard deviations of a normal
+# Heavy tails leave no gap, so a class's ordinary values are taken to reach this many median absolute
+# deviations. That puts the fences at about five standard deviations of a normal.
+_ORDINARY_REACH = 1.875
 _SAMPLE_ROWS = 20_000  # plenty for a prior that is worth a few rows
 
 
 def statistics_without_outliers(spec: MemberSpec, dataset: Dataset) -> Statistics:
     """Of the rows that have no outlying cell, and of at least half the rows."""
-    x = spec.design.matrix(dataset.rows.block()).T
+    x = spec.design.matrix(dataset.rows.block())
     farthest = np.zeros(len(dataset))
     for _, rows in rows_by_class(dataset.labels, len(dataset.classes)):
-        cells = np.ma.masked_invalid(x[rows])
-        deviations = np.abs(cells - np.ma.median(cells, axis=0))
-        in_deviations = (deviations / np.ma.median(deviations, axis=0)).filled(0.0)
-        farthest[rows] = in_deviations.max(axis=1, initial=0)
-    kept = np.flatnonzero(farthest <= max(_OUTLYING, np.median(farthest)))
+        cells = x[:, rows]
+        distances = np.abs(cells - quantiles(cells, 0.5).T)
+        mads = quantiles(distances, 0.5).T
+        radii = np.where(mads > 0, fence_radius(_ORDINARY_REACH * mads, mads), np.inf)
+        farthest[rows] = np.fmax.reduce(distances / radii, axis=0, initial=0)
+    kept = np.flatnonzero(farthest <= max(1.0, np.median(farthest)))
     statistics, _ = gather_statistics(spec, dataset.take(kept))
     return statistics
 
