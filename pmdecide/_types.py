@@ -1,6 +1,6 @@
 """Names for the things that users pass in."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -24,6 +24,9 @@ class OtherSeries(Protocol):
 
 type Label = Hashable
 """A class, an action, a level, or the name of a column."""
+
+type Names = Label | Iterable[Label]
+"""The name of one column, or a list of names."""
 
 type Table = pd.DataFrame | pd.Series | np.ndarray | Mapping[Label, object] | Sequence[object] | OtherFrame
 """Rows by features."""

@@ -18,7 +18,7 @@ from pmdecide._math.risk import first_least
 from pmdecide._messages import listed, quoted
 from pmdecide._models.base import ModelSpec
 from pmdecide._public.fit import fit
-from pmdecide._types import Column, Table
+from pmdecide._types import Column, Label, Names, Table
 
 __all__ = ["BayesClassifier"]
 
@@ -101,11 +101,12 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         self._columns = rows.columns
         return self
 
-    def predict_proba(self, X: Table) -> np.ndarray:
+    def predict_proba(self, X: Table, *, unmeasured: Names | None = None) -> np.ndarray:
         """The probability of each class in each row. The loss plays no part.
 
         Args:
             X: New rows, with the columns that `fit` was given.
+            unmeasured: Columns that were not measured yet, as in `Fit.decide`. A DataFrame may lack them.
 
         Returns:
             An array with a row for each row of `X` and a column for each of `classes_`.
@@ -119,15 +120,16 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             array([[1., 0.],
                    [0., 1.]])
         """
-        rows = self._read_new_rows(X)
-        probabilities = self.fit_.predict_proba(rows).to_numpy()
+        rows, names = self._read_new_rows(X, unmeasured)
+        probabilities = self.fit_.predict_proba(rows, unmeasured=names).to_numpy()
         return probabilities.take(self._class_positions, axis=1)
 
-    def predict(self, X: Table) -> np.ndarray:
+    def predict(self, X: Table, *, unmeasured: Names | None = None) -> np.ndarray:
         """The action of least risk for each row; with no loss, the most probable class.
 
         Args:
             X: New rows, with the columns that `fit` was given.
+            unmeasured: Columns that were not measured yet, as in `Fit.decide`. A DataFrame may lack them.
 
         Returns:
             An array with one of the loss's actions, or one of `classes_`, for each row.
@@ -144,24 +146,28 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             ['keep', 'release']
         """
         if self.loss is None:
-            probabilities = self.predict_proba(X)
+            probabilities = self.predict_proba(X, unmeasured=unmeasured)
             most_probable = first_least(-probabilities.T)
             return self.classes_[most_probable]
-        rows = self._read_new_rows(X)
-        actions = self.fit_.decide(rows, self.loss).actions
+        rows, names = self._read_new_rows(X, unmeasured)
+        actions = self.fit_.decide(rows, self.loss, unmeasured=names).actions
         # An action that is a class gets back any spaces that `y` had around it.
         spellings = {tidy(label): label for label in self.classes_.tolist() if tidy(label) != label}
         return np.array(actions.replace(spellings))
 
-    def _read_new_rows(self, X: Table) -> pd.DataFrame:
-        """`X`, checked as scikit-learn does, under the column names that the fit knows."""
+    def _read_new_rows(self, X: Table, unmeasured: Names | None) -> tuple[pd.DataFrame, list[Label]]:
+        """`X`, checked as scikit-learn does, under the column names that the fit knows; and those unmeasured."""
         check_is_fitted(self)
         rows = _as_checked_frame(X)
+        names = self.fit_._fitted.schema.read_unmeasured(unmeasured)
+        absent = set(self._columns) - set(rows.columns)
+        if absent and hasattr(X, "columns") and absent.issubset(names):
+            rows = rows.reindex(columns=self._columns)
         validate_data(self, rows, reset=False, skip_check_array=True)
         if set(rows.columns) == set(self._columns):
-            return rows
+            return rows, names
         # Only one side has names, and scikit-learn has just warned that it goes by position.
-        return rows.set_axis(self._columns, axis=1)
+        return rows.set_axis(self._columns, axis=1), names
 
 
 def _as_checked_frame(X: Table) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Labelled rows to learn from, and what one pass over them reveals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
@@ -11,7 +11,7 @@ import pandas as pd
 
 from pmdecide._data.features import Block, FeatureTable
 from pmdecide._data.levels import N_NEGATIVE_CODES, count_codes
-from pmdecide._data.schema import Schema
+from pmdecide._data.schema import Panel, Schema
 from pmdecide._data.units import Units
 from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
@@ -152,6 +152,9 @@ class DataSource(Protocol):
     def scaled(self, class_scale: Floats) -> Self:
         """The same rows, with each one's weight multiplied by its class's factor, `(K,)`."""
 
+    def with_blanks(self, panels: Sequence[Panel]) -> Self:
+        """The same rows, under `schema.with_blanks(panels)`."""
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -276,6 +279,11 @@ class Dataset:
     def fenced(self, fences: Floats) -> Self:
         """See `DataSource.fenced`."""
         return replace(self, rows=replace(self.rows, fences=fences))
+
+    def with_blanks(self, panels: Sequence[Panel]) -> Self:
+        """See `DataSource.with_blanks`."""
+        schema = self.schema.with_blanks(panels)
+        return replace(self, schema=schema, rows=schema.with_blank_codes(self.rows))
 
 
 def sample_ordinals(class_sizes: Ints, most: int) -> list[Ints]:

@@ -64,9 +64,9 @@ def grown_schema(schema: Schema, columns: Mapping[Label, CountedColumn]) -> Sche
     """`schema`, with the levels that are new in `columns`."""
     categorical = dict(schema.categorical)
     for name, levels in schema.categorical.items():
-        if name in columns:
+        if name in columns and name not in schema.blanks:
             categorical[name] = _grown_levels(name, levels, columns[name])
-    return Schema(schema.numeric, categorical)
+    return replace(schema, categorical=categorical)
 
 
 def _grown_levels(name: Label, levels: tuple[Label, ...], counted: CountedColumn) -> tuple[Label, ...]:

@@ -1,8 +1,8 @@
 """The features that a fit knows, and the reading of any table against them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -10,22 +10,33 @@ import pandas as pd
 from pmdecide._data.columns import read_levels, read_numbers
 from pmdecide._data.features import FeatureTable
 from pmdecide._data.frames import as_frame, n_dimensions, tidy
-from pmdecide._data.levels import UNSEEN, CountedColumn, distinct, folded, recode, values_in_rows
-from pmdecide._math.arrays import Floats, Ints
-from pmdecide._messages import listed, quoted, warn
-from pmdecide._types import Label, Table
+from pmdecide._data.levels import MISSING, UNSEEN, CountedColumn, distinct, folded, recode, values_in_rows
+from pmdecide._math.arrays import Bools, Floats, Ints
+from pmdecide._messages import listed, python_scalar, quoted, warn
+from pmdecide._types import Label, Names, Table
 
 MOST_FEATURES = 5000  # one covariance matrix of this size takes 200 MB
+
+type Panel = tuple[Label, ...]
+"""One column, or several that are blank together."""
+
+IS_FILLED = 0  # the codes of a blank feature, whose levels are False and True
+IS_BLANK = 1
 
 _CELLS_READ_AT_ONCE = 2**16  # up to here, one copy of a table is quicker than a view of each column
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """The names of the numeric features, and the levels of each categorical one."""
+    """The names of the numeric features, and the levels of each categorical one.
+
+    The last categorical features may be `blanks`, which no table supplies: each says whether all the
+    columns of its panel are blank.
+    """
 
     numeric: tuple[Label, ...]
     categorical: Mapping[Label, tuple[Label, ...]]
+    blanks: Mapping[Label, Panel] = field(default_factory=dict)
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
@@ -60,22 +71,90 @@ class Schema:
         """The names of all features, the numeric ones first."""
         return (*self.numeric, *self.categorical)
 
-    def read(self, data: Table) -> FeatureTable:
-        """The features of new rows. Columns are found by name; their order and any extra ones do not matter."""
+    @property
+    def columns(self) -> tuple[Label, ...]:
+        """The features that a table supplies, which are all but the `blanks`."""
+        features = self.features
+        return features[: len(features) - len(self.blanks)]
+
+    def code_row(self, name: Label) -> int:
+        """Where a categorical feature stands in a block's `codes`."""
+        return list(self.categorical).index(name)
+
+    def blank_feature_of(self, column: Label) -> Label | None:
+        """The feature that says whether this column's panel is blank, if there is one."""
+        return next((name for name, panel in self.blanks.items() if column in panel), None)
+
+    def with_blanks(self, panels: Sequence[Panel]) -> Self:
+        """With a blank feature for each of these panels, in place of any that it has."""
+        categorical = {name: levels for name, levels in self.categorical.items() if name not in self.blanks}
+        blanks: dict[Label, Panel] = {}
+        for panel in panels:
+            name = f"{panel_name(panel)} {'is' if len(panel) == 1 else 'are'} blank"
+            while name in categorical or name in self.numeric:
+                name += "_"
+            categorical[name] = (False, True)
+            blanks[name] = panel
+        return replace(self, categorical=categorical, blanks=blanks)
+
+    def with_blank_codes(self, rows: FeatureTable, unmeasured: Collection[Label] = ()) -> FeatureTable:
+        """`rows`, which hold this schema's `columns`, with the codes of its `blanks` and of no others.
+
+        Cells count as they were given, whatever the fences. `unmeasured` columns are neither blank nor filled.
+        """
+        n_supplied = len(self.categorical) - len(self.blanks)
+        if not self.blanks:
+            return rows if len(rows.codes) == n_supplied else replace(rows, codes=rows.codes[:n_supplied])
+        codes = np.full((len(self.blanks), len(rows)), MISSING, np.int16)
+        for j, panel in enumerate(self.blanks.values()):
+            blank = [self.missing_cells(rows, column) for column in panel if column not in unmeasured]
+            if blank:
+                codes[j] = np.where(np.all(blank, axis=0), IS_BLANK, IS_FILLED)
+        return replace(rows, codes=np.vstack([rows.codes[:n_supplied], codes]))
+
+    def missing_cells(self, rows: FeatureTable, feature: Label) -> Bools:
+        """Whether each row lacks this feature, `(n,)`."""
+        if feature in self.categorical:
+            return rows.codes[self.code_row(feature)] == MISSING
+        return np.isnan(rows.numbers[self.numeric.index(feature)])
+
+    def read_unmeasured(self, unmeasured: Names | None) -> list[Label]:
+        """The columns that the user's `unmeasured` names."""
+        if unmeasured is None:
+            return []
+        columns = self.columns
+        names = [tidy(python_scalar(name)) for name in as_names(unmeasured, columns)[0]]
+        unknown = [name for name in names if name not in columns]
+        if unknown:
+            raise ValueError(
+                f"`unmeasured` names {listed(unknown)}, but the features are [{listed(columns)}]. Give the name "
+                "of a feature, or a list of them."
+            )
+        return names
+
+    def read(self, data: Table, unmeasured: Collection[Label] = ()) -> FeatureTable:
+        """The features of new rows. Columns are found by name; their order and any extra ones do not matter.
+
+        The `unmeasured` columns are missing in every row, whatever the table holds and even if it lacks them.
+        """
         frame = self.table(data)
-        position_of = {name: position for position, name in enumerate(frame.columns.tolist())}
-        absent = [name for name in self.features if name not in position_of]
+        measured = _with_empty_columns(frame, unmeasured)
+        position_of = {name: position for position, name in enumerate(measured.columns.tolist())}
+        absent = [name for name in self.columns if name not in position_of]
         if absent:
             raise ValueError(
                 f"The data lacks the column {listed(absent)}; it has {listed(frame.columns)}. Add it, "
-                "filled with NaN if it was not measured."
+                "filled with NaN where it is blank. To predict or decide before it is measured, name it in "
+                "`unmeasured=`."
             )
-        codes = np.empty((len(self.categorical), len(frame)), np.int16)
-        for j, (name, levels) in enumerate(self.categorical.items()):
-            codes[j] = _read_codes(name, frame[name], levels)
+        categorical = self.columns[len(self.numeric) :]
+        codes = np.empty((len(categorical), len(frame)), np.int16)
+        for j, name in enumerate(categorical):
+            codes[j] = _read_codes(name, measured[name], self.categorical[name])
         numeric_positions = [position_of[name] for name in self.numeric]
-        numbers = self._read_numbers(data, frame, numeric_positions)
-        return FeatureTable(frame.index, self.numeric, numbers, codes, frame=frame)
+        numbers = self._read_numbers(measured if unmeasured else data, measured, numeric_positions)
+        rows = FeatureTable(frame.index, self.numeric, numbers, codes, frame=frame)
+        return self.with_blank_codes(rows, unmeasured)
 
     def _read_numbers(
         self, data: Table, frame: pd.DataFrame, positions: list[int]
@@ -102,23 +181,23 @@ class Schema:
         has_column_names = hasattr(data, "columns") or not isinstance(frame.columns, pd.RangeIndex)
         if has_column_names:
             return frame
-        is_flat_row = frame.shape == (len(self.features), 1) and n_dimensions(data) == 1
+        is_flat_row = frame.shape == (len(self.columns), 1) and n_dimensions(data) == 1
         if is_flat_row:
             frame = frame.T.infer_objects()
         return self._match_unnamed_columns(frame)
 
     def _is_one_row(self, series: pd.Series) -> bool:
         """Whether a Series is one row, as opposed to the column of a lone feature."""
-        if len(self.features) != 1:
+        if len(self.columns) != 1:
             return True
-        (name,) = self.features
+        (name,) = self.columns
         if tidy(series.name) == name:
             return False
         return isinstance(name, str) and name in series.index
 
     def _match_unnamed_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """An array's columns are matched only to a lone feature, or to features that are numbered too."""
-        features = self.features
+        features = self.columns
         n_columns = frame.shape[1]
         if n_columns == 1 and len(features) == 1:
             return frame.set_axis(list(features), axis=1)
@@ -133,6 +212,38 @@ class Schema:
                 f"The array has {n_columns} columns, but the model has {len(features)} features."
             )
         return frame
+
+
+def panel_name(panel: Panel) -> str:
+    """A short name for some columns."""
+    if len(panel) <= 2:
+        return " and ".join(map(str, panel))
+    return f"{panel[0]} and {len(panel) - 1} more"
+
+
+def as_names(names: object, columns: Sequence[Label]) -> tuple[list[Label], bool]:
+    """The names in `names`, and whether it was one name. A tuple is one name if a column has it."""
+    if isinstance(names, tuple) and names in columns:
+        return [names], True
+    if _is_list_like(names):
+        return list(names), False
+    return [names], True
+
+
+def _is_list_like(value: object) -> TypeGuard[Iterable[Label]]:
+    """Whether `value` holds several names. Text does not, though it can be iterated."""
+    return pd.api.types.is_list_like(value)
+
+
+def _with_empty_columns(frame: pd.DataFrame, names: Collection[Label]) -> pd.DataFrame:
+    """`frame` with these columns all NaN, whether it had them or not."""
+    if not names:
+        return frame
+    kept = [name not in names for name in frame.columns.tolist()]
+    labels = pd.Index(list(dict.fromkeys(names)), dtype=object, tupleize_cols=False)
+    others = frame.loc[:, kept]
+    others.columns = others.columns.to_flat_index()
+    return pd.concat([others, pd.DataFrame(np.nan, frame.index, labels)], axis=1)
 
 
 def _is_numpy_number(dtype: object) -> bool:

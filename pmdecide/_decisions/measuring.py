@@ -6,14 +6,20 @@ present probabilities. Any such table gives a value between zero and that of kno
 error of approximation can break those bounds.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pmdecide._data.features import LARGEST_VALUE, Block
 from pmdecide._data.levels import MISSING
+from pmdecide._data.schema import IS_BLANK, IS_FILLED
 from pmdecide._decisions.problem import Problem
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.blocks import for_blocks, rows_per_block
 from pmdecide._math.risk import risks_of
+from pmdecide._models.base import FeatureDensity
+from pmdecide._models.blanks import is_tick_box
+from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._types import Label
 
@@ -21,12 +27,70 @@ _MOST_SCALINGS = 50
 _MARGIN_TOLERANCE = 1e-5
 
 
+class _Findings(NamedTuple):
+    """Z things that a measurement may find in each of n rows.
+
+    Attributes:
+        chances: P(finding | class, row), `(K, n, Z)`.
+        measured: The rows as each finding would leave them, Z for each row.
+        exact: As in `Outcomes`.
+    """
+
+    chances: Floats
+    measured: Block
+    exact: bool
+
+
 def missing_rows(predictions: ModelPredictions, feature: Label) -> Ints:
+    """The rows in which there is something left to measure. A tick box that is blank has been read."""
+    schema = predictions.fitted.schema
     rows = predictions.rows.unchanged()
-    position = predictions.fitted.schema.features.index(feature)
-    if position < len(rows.names):
-        return np.flatnonzero(np.isnan(rows.numbers[position]))
-    return np.flatnonzero(rows.codes[position - len(rows.names)] == MISSING)
+    if is_tick_box(predictions.fitted, feature):
+        feature = schema.blank_feature_of(feature)
+    return np.flatnonzero(schema.missing_cells(rows, feature))
+
+
+def _findings(fitted: FittedModel, density: FeatureDensity, block: Block, feature: Label) -> _Findings | None:
+    """Of a feature that the rows lack; None if the model has no use for it."""
+    blank_feature = fitted.schema.blank_feature_of(feature)
+    if blank_feature is not None and (block.codes[fitted.schema.code_row(blank_feature)] == MISSING).all():
+        return _blank_or_values(fitted, density, block, feature)
+    return _values(fitted, density, block, feature)
+
+
+def _values(fitted: FittedModel, density: FeatureDensity, block: Block, feature: Label) -> _Findings | None:
+    """The values that the feature may take, with all else as it is."""
+    position = fitted.schema.features.index(feature)
+    outcomes = density.conditional(block, position, fitted.summary)
+    if outcomes is None:
+        return None
+    return _Findings(
+        outcomes.probabilities, _with_each_value(block, position, outcomes.values), outcomes.exact
+    )
+
+
+def _blank_or_values(
+    fitted: FittedModel, density: FeatureDensity, block: Block, column: Label
+) -> _Findings | None:
+    """An unmeasured column whose blankness is evidence turns out either blank, or filled with some value."""
+    blankness = _values(fitted, density, block, fitted.schema.blank_feature_of(column))
+    if blankness is None:
+        return _values(fitted, density, block, column)
+    numbers, codes = blankness.measured  # each row twice: filled, and then blank
+    filled = Block(numbers[:, IS_FILLED::2], codes[:, IS_FILLED::2])
+    blank = Block(numbers[:, IS_BLANK::2], codes[:, IS_BLANK::2])
+    values = _values(fitted, density, filled, column)
+    if values is None:
+        return blankness
+    value_chances = blankness.chances[..., [IS_FILLED]] * values.chances
+    chances = np.concatenate([value_chances, blankness.chances[..., [IS_BLANK]]], axis=-1)
+    n_values = values.chances.shape[-1]
+    after_each_row = n_values * np.arange(1, chances.shape[1] + 1)
+    measured = Block(
+        np.insert(values.measured.numbers, after_each_row, blank.numbers, axis=1),
+        np.insert(values.measured.codes, after_each_row, blank.codes, axis=1),
+    )
+    return _Findings(chances, measured, blankness.exact and values.exact)
 
 
 def _with_each_value(block: Block, position: int, values: np.ndarray) -> Block:
@@ -62,26 +126,23 @@ def value_of_measuring(problem: Problem, predictions: ModelPredictions, feature:
     density = fitted.model.density
     if density is None:
         raise TypeError("The value of measuring needs a density of the features, which this model lacks.")
-    position = fitted.schema.features.index(feature)
     missing = missing_rows(predictions, feature)
     values = np.zeros(len(problem.chosen))
     if not len(missing):
         return values
-    first = density.conditional(predictions.rows.block(missing[:1]), position, fitted.summary)
+    first = _findings(fitted, density, predictions.rows.block(missing[:1]), feature)
     if first is None:
         return values
-    n_outcomes = first.values.shape[1]
+    n_outcomes = first.chances.shape[-1]
 
     def integrate(part: slice) -> None:
         rows = missing[part]
-        block = predictions.rows.block(rows)
-        outcomes = density.conditional(block, position, fitted.summary)
-        assert outcomes is not None
+        findings = _findings(fitted, density, predictions.rows.block(rows), feature)
+        assert findings is not None
         present = problem.probabilities[:, rows]
-        joint: Floats = present[..., None] * outcomes.probabilities
-        if not outcomes.exact:
-            measured = _with_each_value(block, position, outcomes.values)
-            updated = fitted.model.probabilities(measured, problem.prevalence).reshape(joint.shape)
+        joint: Floats = present[..., None] * findings.chances
+        if not findings.exact:
+            updated = fitted.model.probabilities(findings.measured, problem.prevalence).reshape(joint.shape)
             joint = _with_margins(updated, present, joint.sum(axis=0))
         row_of_outcome = rows.repeat(n_outcomes)
         risks = problem.costs.risks(joint.reshape(len(joint), -1), row_of_outcome)

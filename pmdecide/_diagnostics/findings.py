@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pmdecide._diagnostics.blanks import ignored_blanks
 from pmdecide._diagnostics.influence import influence
 from pmdecide._diagnostics.probabilities import calibration, skill, some_rows
 from pmdecide._diagnostics.shape import shape
@@ -28,6 +29,7 @@ def examine(fitted: FittedModel) -> dict[str, Verdict]:
         "shape": shape(fitted, dataset),
         "influence": influence(fitted, dataset),
         "class size": _class_sizes(fitted),
+        **ignored_blanks(fitted, dataset),
     }
 
 

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from pmdecide._models.auto.spec import Auto
 from pmdecide._models.fitted import FittedModel
 
 # Each test is this likely to fire on a model that is right; it must also find an effect that matters.
@@ -22,4 +21,4 @@ class Verdict(NamedTuple):
 
 def is_auto(fitted: FittedModel) -> bool:
     """`Auto` is chosen and calibrated on the labels, so it needs only a rough fit to the features."""
-    return isinstance(fitted.spec, Auto)
+    return fitted.spec is not None and fitted.spec._adapts

@@ -335,13 +335,12 @@ class ModelSpec(ABC):
 
     kind: ClassVar[str]
     """Its name in saved files, which `register` sets."""
-    _sets_outliers_aside: ClassVar[bool] = False
-    """Whether outliers read as missing, in training rows and in new ones."""
+    _adapts: ClassVar[bool] = False
+    """Whether it adapts to the table, where a textbook model takes the table at its word.
 
-    _weights_are_counts: ClassVar[bool] = True
-    """Whether a row of weight w counts as w rows, or only as one row that matters more."""
-    _chooses: ClassVar[bool] = False
-    """Whether it chooses among many models by the labels, which could flatter the rows that it leaves out."""
+    It then counts weights and copies for what they are worth, takes telling blanks as evidence, sets
+    outliers aside, and has its choices made again when rows are left out.
+    """
 
     @abstractmethod
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel: ...

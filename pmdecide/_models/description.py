@@ -3,6 +3,7 @@
 import pandas as pd
 
 from pmdecide._messages import counted, listed, numbers
+from pmdecide._models.blanks import blank_lines
 from pmdecide._models.convergence import NUTS_REMEDY, Sampler
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.proportions import LEVEL_COUNT
@@ -49,7 +50,8 @@ def _class_table(fitted: FittedModel) -> pd.DataFrame:
 
 
 def _feature_lines(fitted: FittedModel) -> list[str]:
-    kinds = {"numeric": fitted.schema.numeric, "categorical": tuple(fitted.schema.categorical)}
+    schema = fitted.schema
+    kinds = {"numeric": schema.numeric, "categorical": schema.columns[len(schema.numeric) :]}
     return [
         f"{len(names):,} {kind}: {listed(names, _FEATURES_NAMED)}" for kind, names in kinds.items() if names
     ]
@@ -61,6 +63,7 @@ def sections(fitted: FittedModel) -> list[tuple[str, list[str] | pd.DataFrame]]:
     bodies: dict[str, list[str] | pd.DataFrame] = {
         "Classes": _class_table(fitted),
         "Features": _feature_lines(fitted),
+        "Blanks": blank_lines(fitted),
     }
     if len(model.members) > 1:
         bodies["Members"] = member_table(fitted)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pmdecide._data.dataset import Dataset, DataSource, summarise_data
+from pmdecide._data.blanks import with_telling_blanks
+from pmdecide._data.dataset import Dataset, DataSource, DataSummary, summarise_data
 from pmdecide._data.screening import find_outliers
 from pmdecide._data.weighing import weighed
 from pmdecide._messages import listed, quoted
@@ -45,13 +46,18 @@ def fit_spec(
     spec: ModelSpec, source: DataSource, sampling: Sampling, nuts_options: Mapping[str, object] | None = None
 ) -> FittedModel:
     """By NUTS if there are `nuts_options`, even empty ones. That needs the rows in memory."""
-    source, summary, notes = weighed(source, summarise_data(source), spec._weights_are_counts)
+    source, summary, notes = weighed(source, summarise_data(source), weights_are_counts=not spec._adapts)
+    if spec._adapts:
+        with_blanks = with_telling_blanks(source)
+        if with_blanks is not source:
+            source = with_blanks
+            summary = _summarised_again(source, summary)
     outliers = find_outliers(source, summary)
-    notes += outliers.announce(spec._sets_outliers_aside)
-    fences = outliers.fences if spec._sets_outliers_aside else None
+    notes += outliers.announce(spec._adapts)
+    fences = outliers.fences if spec._adapts else None
     if fences is not None:
         source = source.fenced(fences)
-        summary = replace(summarise_data(source), effective_labels=summary.effective_labels)
+        summary = _summarised_again(source, summary)
     dataset = source if isinstance(source, Dataset) else None
     if nuts_options is None:
         model = spec._fit(source, summary, sampling)
@@ -62,7 +68,13 @@ def fit_spec(
         model = model.setting_aside(outliers)
     used = set(model.numeric_columns.tolist())
     unused = [name for column, name in enumerate(source.schema.numeric) if column not in used]
+    unused = [name for name in unused if source.schema.blank_feature_of(name) is None]
     if unused:
         notes += (f"Not used, being constant or empty: {listed(unused)}.",)
     novelty = NoveltyDetector.of(source, summary.varying, fences) if dataset is None else None
     return FittedModel(spec, model, sampling, summary, dataset, notes, stored_novelty=novelty)
+
+
+def _summarised_again(source: DataSource, earlier: DataSummary) -> DataSummary:
+    """After a change to the features, which leaves the labels as they were."""
+    return replace(summarise_data(source), effective_labels=earlier.effective_labels)

@@ -12,11 +12,12 @@ from pmdecide._data.features import FeatureTable
 from pmdecide._data.levels import UNSEEN
 from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._math.blocks import for_blocks, in_parallel, rows_per_block, slices
-from pmdecide._messages import quoted
+from pmdecide._messages import listed, quoted
+from pmdecide._models.blanks import warn_if_wholly_blank, without_strange_ticks
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.novelty import LEAST_FAR_ROWS
 from pmdecide._models.sampling import MOST_DRAWN_NUMBERS, refuse_too_many
-from pmdecide._types import Table
+from pmdecide._types import Names, Table
 
 NO_FEATURES = "no features: prevalence alone decides"
 FAR = "far from every class"
@@ -30,9 +31,11 @@ class ModelPredictions:
     rows: FeatureTable
 
     @classmethod
-    def read(cls, fitted: FittedModel, new: Table) -> Self:
-        rows = fitted.schema.read(new)
+    def read(cls, fitted: FittedModel, new: Table, unmeasured: Names | None = None) -> Self:
+        unmeasured_columns = fitted.schema.read_unmeasured(unmeasured)
+        rows = without_strange_ticks(fitted, fitted.schema.read(new, unmeasured_columns))
         fitted.warn_if_unconverged()
+        warn_if_wholly_blank(fitted, rows, unmeasured_columns)
         if len(rows) >= LEAST_FAR_ROWS and fitted.novelty is not None:
             fitted.novelty.warn_if_many_are_far(rows)
         return cls(fitted, rows)
@@ -134,5 +137,8 @@ class ModelPredictions:
             for column in np.unique(blamed):
                 flags[f"{FAR}: check {quoted(self.rows.names[column])}"] = far[blamed == column]
         for name, codes in zip(fitted.schema.categorical, block.codes, strict=True):
-            flags[f"new level in {quoted(name)}, taken as missing"] = np.flatnonzero(codes == UNSEEN)
+            # A tick box of text and its blank feature make the same remark, of the same rows.
+            columns = listed(fitted.schema.blanks.get(name, [name]))
+            remark = f"new level in {columns}, taken as missing"
+            flags[remark] = np.union1d(flags.get(remark, np.empty(0, int)), np.flatnonzero(codes == UNSEEN))
         return flags

@@ -31,7 +31,7 @@ def updated(fitted: FittedModel, more: DataSource) -> FittedModel:
         n_cells = (len(earlier) + len(more)) * len(more.schema.features)
         if novelties or n_cells <= CELLS_WORTH_COPYING:
             rows = earlier.rows.unchanged()
-            if fitted.spec._sets_outliers_aside:  # they are found anew among all the rows
+            if fitted.spec._adapts:  # they are found anew among all the rows
                 earlier = replace(earlier, rows=replace(rows, fences=None))
             all_rows = joined([recoded(earlier, more.schema, more.classes), more])
             return fit_spec(fitted.spec, all_rows, fitted.sampling)
@@ -55,11 +55,11 @@ def _merged(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> Fitt
     assert fitted.spec is not None
     model = fitted.model
     outliers = find_new_outliers(more, earlier)
-    notes = outliers.announce(fitted.spec._sets_outliers_aside)
-    if fitted.spec._sets_outliers_aside and outliers.fences is not None:
+    notes = outliers.announce(fitted.spec._adapts)
+    if fitted.spec._adapts and outliers.fences is not None:
         more = more.fenced(outliers.fences)
         model = model.setting_aside(outliers)
-    more, more_summary, _ = weighed(more, summarise_data(more), fitted.spec._weights_are_counts)
+    more, more_summary, _ = weighed(more, summarise_data(more), not fitted.spec._adapts)
     summary = earlier + more_summary
     model = model.updated(more, summary, fitted.sampling)
     novelty = (

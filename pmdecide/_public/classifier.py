@@ -22,7 +22,7 @@ from pmdecide._public.decisions import Decisions, checked_for_shift
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.lazy import LazyDecisions, by_partition, for_all_partitions
 from pmdecide._public.theory import Theory
-from pmdecide._types import ByLabel, Label, StatedPrevalence, Table
+from pmdecide._types import ByLabel, Label, Names, StatedPrevalence, Table
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 class Classifier(Theory, Displayed):
     """Class-conditional densities and a prevalence, ready to predict and decide.
 
-    New rows are matched by column name. Missing cells are integrated out. Given a Dask DataFrame,
-    `predict_proba`, `predict` and `decide` return lazy Dask results. `Fit` and `Known` are classifiers.
+    New rows are matched by column name. Missing cells are integrated out, though `Auto` may have learned
+    that a blank is evidence in itself. Given a Dask DataFrame, `predict_proba`, `predict` and `decide` return
+    lazy Dask results. `Fit` and `Known` are classifiers.
 
     Examples:
         >>> model = pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
@@ -63,7 +64,7 @@ class Classifier(Theory, Displayed):
             >>> pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1).features
             ['x']
         """
-        return list(self._fitted.schema.features)
+        return list(self._fitted.schema.columns)
 
     @property
     def prevalence(self) -> pd.Series:
@@ -76,13 +77,16 @@ class Classifier(Theory, Displayed):
         shares = self._fitted.model.prevalence.mean
         return pd.Series(shares, self._fitted.classes, name="prevalence", copy=True)
 
-    def predict_proba(self, new: Table, prevalence: StatedPrevalence | None = None) -> pd.DataFrame:
+    def predict_proba(
+        self, new: Table, prevalence: StatedPrevalence | None = None, *, unmeasured: Names | None = None
+    ) -> pd.DataFrame:
         """P(class | row), from the posterior predictive.
 
         Args:
             new: The rows.
             prevalence: P(class) where `new` comes from, as in `decide`. It replaces the trained one,
                 with no refit.
+            unmeasured: Columns that were not measured yet, as in `decide`.
 
         Returns:
             A column per class, with the rows' index.
@@ -95,16 +99,19 @@ class Classifier(Theory, Displayed):
             1  0.55  0.45
         """
         if is_dask(new):
-            return self._lazily(Classifier.predict_proba, new, prevalence)
-        index, probabilities = self._probabilities(new, prevalence)
+            return self._lazily(Classifier.predict_proba, new, prevalence, unmeasured)
+        index, probabilities = self._probabilities(new, prevalence, unmeasured)
         return pd.DataFrame(probabilities.T, index, self._fitted.classes, copy=False)
 
-    def predict(self, new: Table, prevalence: StatedPrevalence | None = None) -> pd.Series:
+    def predict(
+        self, new: Table, prevalence: StatedPrevalence | None = None, *, unmeasured: Names | None = None
+    ) -> pd.Series:
         """The most probable class of each row; in a tie, the first of `classes`.
 
         Args:
             new: The rows.
             prevalence: P(class) where `new` comes from, as in `decide`.
+            unmeasured: Columns that were not measured yet, as in `decide`.
 
         Returns:
             The classes, with the rows' index.
@@ -115,12 +122,14 @@ class Classifier(Theory, Displayed):
             ['well', 'ill']
         """
         if is_dask(new):
-            return self._lazily(Classifier.predict, new, prevalence)
-        index, probabilities = self._probabilities(new, prevalence)
+            return self._lazily(Classifier.predict, new, prevalence, unmeasured)
+        index, probabilities = self._probabilities(new, prevalence, unmeasured)
         most_probable = first_least(np.negative(probabilities, out=probabilities))
         return pd.Series(self._fitted.classes.take(most_probable), index, name="class")
 
-    def probability_draws(self, new: Table, prevalence: StatedPrevalence | None = None) -> xr.DataArray:
+    def probability_draws(
+        self, new: Table, prevalence: StatedPrevalence | None = None, *, unmeasured: Names | None = None
+    ) -> xr.DataArray:
         """P(class | row, parameters) for each draw.
 
         They show the uncertainty of a probability. To act on one, use `predict_proba`: the
@@ -129,6 +138,7 @@ class Classifier(Theory, Displayed):
         Args:
             new: The rows.
             prevalence: P(class) where `new` comes from, as in `decide`.
+            unmeasured: Columns that were not measured yet, as in `decide`.
 
         Returns:
             An array with the dimensions chain, draw, row and class.
@@ -139,7 +149,7 @@ class Classifier(Theory, Displayed):
             >>> dict(fit.probability_draws(table.head(3)).sizes)
             {'chain': 2, 'draw': 100, 'row': 3, 'class': 2}
         """
-        predictions = ModelPredictions.read(self._fitted, new)
+        predictions = ModelPredictions.read(self._fitted, new, unmeasured)
         target = TargetPrevalence.read(predictions, prevalence)
         n_draws = self._fitted.sampling.size
         if target.draws is None or n_draws == 1:
@@ -154,6 +164,7 @@ class Classifier(Theory, Displayed):
         prevalence: StatedPrevalence | None = None,
         prevalence_counts: ByLabel[float] | None = None,
         capacity: ByLabel[int] | None = None,
+        unmeasured: Names | None = None,
     ) -> Decisions:
         """The action of least expected cost for each row.
 
@@ -165,6 +176,8 @@ class Classifier(Theory, Displayed):
                 `"estimate"`, to infer them from `new`.
             prevalence_counts: In place of `prevalence`, how many of each class a sample of it held.
             capacity: The most rows that an action may take, as in `{"refer": 20}`.
+            unmeasured: The name of a column that was not measured yet, or a list of names. They are
+                integrated out, even where a blank would be evidence, and `new` need not have them.
 
         Returns:
             The actions, their risks and how settled they are; for a Dask DataFrame, `LazyDecisions`.
@@ -177,32 +190,40 @@ class Classifier(Theory, Displayed):
             ['wait', 'treat', 'treat']
             >>> model.decide(rows, loss, capacity={"treat": 1}).actions.tolist()
             ['wait', 'wait', 'treat']
+            >>> model.decide(rows, loss, unmeasured=0).actions.tolist()
+            ['treat', 'treat', 'treat']
         """
         if is_dask(new):
-            lazy = LazyDecisions(self._fitted, new, loss, prevalence, prevalence_counts, capacity)
+            lazy = LazyDecisions(self._fitted, new, loss, prevalence, prevalence_counts, capacity, unmeasured)
             return cast(Decisions, lazy)  # a union would make every caller with rows in memory narrow it
-        predictions = ModelPredictions.read(self._fitted, new).kept()
+        predictions = ModelPredictions.read(self._fitted, new, unmeasured).kept()
         frame = predictions.rows.frame
         problem = Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity, frame)
         if self._fitted.summary is None:  # the prevalence was given along with the parameters
             return Decisions(problem)
         return checked_for_shift(problem, lambda: usual_mix(predictions))
 
-    def _probabilities(self, new: Table, prevalence: StatedPrevalence | None) -> tuple[pd.Index, Floats]:
+    def _probabilities(
+        self, new: Table, prevalence: StatedPrevalence | None, unmeasured: Names | None
+    ) -> tuple[pd.Index, Floats]:
         """The rows' index, and P(class | row) as a new array `(K, n)`."""
-        predictions = ModelPredictions.read(self._fitted, new)
+        predictions = ModelPredictions.read(self._fitted, new, unmeasured)
         target = TargetPrevalence.read(predictions, prevalence)
         return predictions.index, predictions.probabilities(target.shares)
 
     def _lazily(
         self,
-        method: Callable[["Classifier", Table, StatedPrevalence | None], pd.DataFrame | pd.Series],
+        method: Callable[..., pd.DataFrame | pd.Series],
         new: "dd.DataFrame",
         prevalence: StatedPrevalence | None,
+        unmeasured: Names | None,
     ) -> "dd.DataFrame | dd.Series":
         """`method`, applied to each partition of `new`."""
         stated = for_all_partitions(prevalence)
-        return by_partition(self._fitted, new, lambda fitted, rows: method(Classifier(fitted), rows, stated))
+        names = self._fitted.schema.read_unmeasured(unmeasured)
+        return by_partition(
+            self._fitted, new, lambda fitted, rows: method(Classifier(fitted), rows, stated, unmeasured=names)
+        )
 
     def _display(self) -> tuple[str, Sections]:
         return "Classifier", sections(self._fitted)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.schema import as_names
 from pmdecide._decisions.capacity import capacity_curve, capacity_table, position_of
 from pmdecide._decisions.loss import Loss
 from pmdecide._decisions.measuring import missing_rows, value_of_measuring
@@ -244,6 +244,9 @@ class Decisions(Displayed):
         This is the value of information (Howard, 1966). It needs a model of the features, so decisions
         made from probabilities alone do not have it.
 
+        Where a blank is evidence, a column named in `unmeasured` is worth all that it will reveal, blank
+        or not. A cell that is blank has given that evidence already, and is worth its value only.
+
         Args:
             features: The name of a feature, or a list of names. By default, every feature that some
                 row lacks.
@@ -263,10 +266,10 @@ class Decisions(Displayed):
                 "The value of measuring needs a model of the features, and these decisions come from "
                 "probabilities alone. Use `fit.decide(rows, loss)`."
             )
-        all_features = pd.Index(predictions.fitted.schema.features, dtype=object, tupleize_cols=False)
+        all_features = pd.Index(predictions.fitted.schema.columns, dtype=object, tupleize_cols=False)
         if features is None:
             features = [name for name in all_features if len(missing_rows(predictions, name))]
-        requested, is_one_name = _as_names(features, all_features)
+        requested, is_one_name = as_names(features, all_features.tolist())
         names = [all_features[position_of(name, all_features, "feature")] for name in requested]
         values = {name: value_of_measuring(self._problem, predictions, name) for name in names}
         table = pd.DataFrame(values, index=self._index)
@@ -355,17 +358,3 @@ def checked_for_shift(problem: Problem, usual: Callable[[], ClassMix | None] | N
         return Decisions(problem)
     warn(notice)
     return Decisions(problem, notes=(notice,))
-
-
-def _as_names(features: object, all_features: pd.Index) -> tuple[list[Label], bool]:
-    """The names in `features`, and whether it was one name. A tuple is one name if a feature has it."""
-    if isinstance(features, tuple) and features in all_features.tolist():
-        return [features], True
-    if _is_list_like(features):
-        return list(features), False
-    return [features], True
-
-
-def _is_list_like(value: object) -> TypeGuard[Iterable[Label]]:
-    """Whether `value` holds several names. Text does not, though it can be iterated."""
-    return pd.api.types.is_list_like(value)

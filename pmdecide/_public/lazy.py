@@ -12,7 +12,7 @@ from pmdecide._decisions.problem import Problem
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.decisions import Decisions
-from pmdecide._types import ByLabel, StatedPrevalence
+from pmdecide._types import ByLabel, Label, Names, StatedPrevalence
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -56,9 +56,10 @@ class _DecisionRule:
     loss: LossLike | None
     prevalence: StatedPrevalence | None
     prevalence_counts: ByLabel[float] | None
+    unmeasured: list[Label]
 
     def decide(self, fitted: FittedModel, rows: pd.DataFrame) -> Decisions:
-        predictions = ModelPredictions.read(fitted, rows)
+        predictions = ModelPredictions.read(fitted, rows, self.unmeasured)
         problem = Problem.solve(
             predictions, self.loss, self.prevalence, self.prevalence_counts, frame=predictions.rows.frame
         )
@@ -83,13 +84,17 @@ class LazyDecisions:
         prevalence: StatedPrevalence | None,
         prevalence_counts: ByLabel[float] | None,
         capacity: ByLabel[int] | None,
+        unmeasured: Names | None,
     ) -> None:
         if capacity is not None:
             raise ValueError(f"`capacity` {_ALL_ROWS_AT_ONCE}")
         self._fitted = fitted
         self._new = new
         self._rule = _DecisionRule(
-            loss, for_all_partitions(prevalence), for_all_partitions(prevalence_counts)
+            loss,
+            for_all_partitions(prevalence),
+            for_all_partitions(prevalence_counts),
+            fitted.schema.read_unmeasured(unmeasured),
         )
         self._rule.decide(fitted, new._meta)  # bad arguments fail now, and not when a result is asked for
 

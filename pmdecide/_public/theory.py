@@ -164,6 +164,7 @@ class Theory:
             label: The class.
             prevalence: P(class), in place of the classifier's own.
             given: The level of each categorical feature, or None for one that is not observed.
+                Where a blank is evidence, None is a blank.
 
         Returns:
             The polynomial, which can be called on rows.
@@ -194,6 +195,7 @@ class Theory:
             loss: The costs. None means minimum error.
             prevalence: P(class), in place of the classifier's own.
             given: The level of each categorical feature, or None for one that is not observed.
+                Where a blank is evidence, None is a blank.
 
         Returns:
             The polynomial that is zero on the surface, and the surface's shape.

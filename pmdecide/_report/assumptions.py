@@ -8,6 +8,7 @@ import pandas as pd
 from pmdecide._data.levels import positions
 from pmdecide._math.arrays import TINY, Floats
 from pmdecide._math.risk import interval
+from pmdecide._models.blanks import blank_lines
 from pmdecide._models.description import member_table
 from pmdecide._report.subject import Subject
 from pmdecide._theory.scope import prevalence_source
@@ -87,6 +88,12 @@ class Assumptions:
             probability = _sure_probability(costs, best, k)
             thresholds.append(SureThreshold(label, self._problem.actions[best], probability))
         return thresholds
+
+    @property
+    def blanks(self) -> list[str]:
+        """The sentences that say which blanks count as evidence, if any do."""
+        assert self._subject.fitted is not None
+        return blank_lines(self._subject.fitted)
 
     @property
     def members(self) -> pd.DataFrame:

@@ -126,7 +126,7 @@ class WhatIf:
         if not isinstance(predictions, ModelPredictions) or predictions.fitted.model.density is None:
             return []
         missing = []
-        for name in predictions.fitted.schema.features:
+        for name in predictions.fitted.schema.columns:
             n_lacking = len(missing_rows(predictions, name))
             if n_lacking:
                 missing.append(MissingFeature(name, n_lacking))

@@ -95,17 +95,22 @@ def sampling_from_stored(sampling: Group) -> Sampling:
 
 
 def schema_to_stored(schema: Schema) -> Json:
-    return {
+    stored: dict[str, Json] = {
         "numeric": encode(list(schema.numeric)),
         "categorical": encode(list(schema.categorical)),
         "levels": encode([list(levels) for levels in schema.categorical.values()]),
     }
+    if schema.blanks:
+        stored["blanks"] = encode([list(panel) for panel in schema.blanks.values()])
+    return stored
 
 
 def schema_from_stored(schema: Group) -> Schema:
     names = decode(schema.settings["categorical"])
     levels = map(tuple, decode(schema.settings["levels"]))
-    return Schema(tuple(decode(schema.settings["numeric"])), dict(zip(names, levels, strict=True)))
+    panels = decode(schema.settings["blanks"]) if "blanks" in schema.settings else []
+    blanks = dict(zip(names[len(names) - len(panels) :], map(tuple, panels), strict=True))
+    return Schema(tuple(decode(schema.settings["numeric"])), dict(zip(names, levels, strict=True)), blanks)
 
 
 def check_to_stored(fitted: FittedModel) -> Json:

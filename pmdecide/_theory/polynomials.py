@@ -10,6 +10,7 @@ import pandas as pd
 
 from pmdecide._data.frames import tidy
 from pmdecide._data.levels import positions
+from pmdecide._data.schema import IS_BLANK, IS_FILLED, Panel
 from pmdecide._decisions.loss import LossLike
 from pmdecide._math import quadrics
 from pmdecide._math.arrays import TINY, Floats
@@ -17,6 +18,7 @@ from pmdecide._math.bayes_rule import safe_log
 from pmdecide._math.overlap import Pair
 from pmdecide._math.quadrics import Quadric
 from pmdecide._messages import listed, quoted
+from pmdecide._models.blanks import is_tick_box
 from pmdecide._models.fitted import FittedModel
 from pmdecide._theory.arguments import actions_and_costs, class_position
 from pmdecide._theory.scope import Departure, refuse_large_matrices, require_closed_form, sole_member
@@ -118,7 +120,9 @@ def _draws_and_offsets(
 
 def _read_given(fitted: FittedModel, what: str, given: GivenLevels) -> list[int | None]:
     """The position of the given level in each of the model's factors; None where it is not observed."""
-    categorical = fitted.schema.categorical
+    schema = fitted.schema
+    tick_boxes = [name for name in schema.numeric if is_tick_box(fitted, name)]
+    categorical = [*tick_boxes, *schema.columns[len(schema.numeric) :]]
     given = {tidy(name): level for name, level in given.items()}
     unknown = [name for name in given if name not in categorical]
     if unknown:
@@ -126,13 +130,27 @@ def _read_given(fitted: FittedModel, what: str, given: GivenLevels) -> list[int 
             f"`given` names {listed(unknown)}, but the categorical features are [{listed(categorical)}]."
         )
     factor_names = sole_member(fitted).design.factor_names
-    absent = [name for name in factor_names if name not in given]
+    absent = [name for name in factor_names if name not in given and name not in schema.blanks]
     if absent:
+        example = f"{quoted(absent[0])}: {quoted(schema.categorical[absent[0]][0])}"
         raise ValueError(
             f"There is {what} for each level of {listed(absent)}. Choose one, as in "
-            f"`given={{{quoted(absent[0])}: {quoted(categorical[absent[0]][0])}}}`; None stands for not observed."
+            f"`given={{{example}}}`; None stands for not observed."
         )
-    return [_level_position(fitted, name, given[name]) for name in factor_names]
+    return [
+        _blankness(fitted, schema.blanks[name], given)
+        if name in schema.blanks
+        else _level_position(fitted, name, given[name])
+        for name in factor_names
+    ]
+
+
+def _blankness(fitted: FittedModel, panel: Panel, given: GivenLevels) -> int | None:
+    """A panel is filled if a column of it is given or is a coordinate, and blank if given as None."""
+    coordinates = sole_member(fitted).design.numeric_names
+    if any(column in coordinates or given.get(column) is not None for column in panel):
+        return IS_FILLED
+    return IS_BLANK if any(column in given for column in panel) else None
 
 
 def _level_position(fitted: FittedModel, name: Label, level: Label | None) -> int | None:

@@ -15,6 +15,7 @@ import pandas as pd
 from pmdecide._data.features import LARGEST_VALUE, Block
 from pmdecide._data.frames import tidy
 from pmdecide._data.levels import MISSING
+from pmdecide._data.schema import IS_FILLED
 from pmdecide._decisions.loss import LossLike
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
@@ -84,7 +85,7 @@ class Axes:
     @property
     def caption(self) -> str:
         """What the axes leave out; empty if nothing."""
-        n_others = len(self.fitted.schema.features) - len(self.used)
+        n_others = len(self.fitted.schema.columns) - len(self.used)
         return f"{counted(n_others, 'other feature')} integrated out" if n_others else ""
 
     @property
@@ -100,12 +101,17 @@ class Axes:
         return np.array([self._on_axes(points) for points in by_class])
 
     def block(self, points: Floats) -> Block:
-        """The rows that lie at `points`."""
+        """The rows that lie at `points`. Their cells on the axes are not blank, which may be evidence too."""
         schema = self.fitted.schema
         n_points = points.shape[1]
         numbers = np.full((len(schema.numeric), n_points), np.nan)
         numbers[self._design.numeric[self.used]] = points
-        return Block(numbers, np.full((len(schema.categorical), n_points), MISSING, np.int16))
+        codes = np.full((len(schema.categorical), n_points), MISSING, np.int16)
+        on_axes = {schema.numeric[column] for column in self._design.numeric[self.used]}
+        for name, panel in schema.blanks.items():
+            if on_axes.intersection(panel):
+                codes[schema.code_row(name)] = IS_FILLED
+        return Block(numbers, codes)
 
     def locate(self, block: Block) -> Floats:
         """The points at which rows lie."""

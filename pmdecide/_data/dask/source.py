@@ -1,6 +1,6 @@
 """Training rows that lie in the partitions of a Dask DataFrame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
@@ -17,7 +17,7 @@ from pmdecide._data.dataset import Dataset, LabelledBlock, Summable, joined, sam
 from pmdecide._data.frames import is_name
 from pmdecide._data.labels import encode_labels
 from pmdecide._data.reading import drop_unlabelled, split_table
-from pmdecide._data.schema import Schema
+from pmdecide._data.schema import Panel, Schema
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._types import Label
 
@@ -142,6 +142,12 @@ class DaskSource:
     def scaled(self, class_scale: Floats) -> Self:
         """See `DataSource.scaled`."""
         return replace(self, reader=replace(self.reader, class_scale=class_scale))
+
+    def with_blanks(self, panels: Sequence[Panel]) -> Self:
+        """See `DataSource.with_blanks`."""
+        if not panels and not self.schema.blanks:
+            return self
+        return replace(self, reader=replace(self.reader, schema=self.schema.with_blanks(panels)), _samples={})
 
 
 def _ordinals_within(ordinals: list[Ints], starts: Ints, stops: Ints) -> list[Ints]:

@@ -53,9 +53,7 @@ class Auto(ModelSpec):
         1.0
     """
 
-    _weights_are_counts: ClassVar[bool] = False
-    _chooses: ClassVar[bool] = True
-    _sets_outliers_aside: ClassVar[bool] = True
+    _adapts: ClassVar[bool] = True
 
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
         plain = Design.of_varying_columns(source.schema, summary)

@@ -25,6 +25,7 @@ _CHAINS = 4
 _USUAL_DRAWS = 1000  # for each chain; a fit with more draws than this gets longer chains too
 _EFFECTIVE_DRAWS = 1000  # to aim for in the parameters
 _SIMULATION_ERROR = 0.015  # to aim for in the worst row's probability
+_LEAST_INDEPENDENT_SWEEPS = 12  # for each chain, to pass for converged
 _LEAST_SWEEPS = 25  # for each chain; fewer would misstate the doubt that the missing cells cause
 _LEAST_WARM_UP, _WARM_UP_SHARE = 5, 0.1  # the chains start at EM's answer, so they need little
 # Work is counted in multiplications. A call from Python costs as much as this many.
@@ -68,7 +69,10 @@ class GibbsSampler:
     def plan(
         cls, spec: MemberSpec, statistics: Statistics, rows: HeldRows, sampling: Sampling
     ) -> Self | None:
-        """None if no cell is missing, or if even the shortest chains would be past the budget."""
+        """None if no cell is missing, or if even the shortest chains would be past the budget.
+
+        A member's chains are short, so it does without them too where they could not mix.
+        """
         if not statistics.missing_counts.any():
             return None
         prior = spec.before_own_rows(statistics.data_scale, statistics.completed)
@@ -86,6 +90,8 @@ class GibbsSampler:
             budget.work / work, budget.numbers / numbers, _sweeps_needed(spec, statistics)
         )
         sweeps = int(np.clip(sweeps, _LEAST_SWEEPS, budget.most_numbers / numbers))
+        if budget is _AS_A_MEMBER and sweeps < _LEAST_INDEPENDENT_SWEEPS * _autocorrelation_time(statistics):
+            return None
         threaded = work > 10 * n_classes * _CALL_OVERHEAD  # or else threads would only wait for Python
         return cls(
             prior, statistics.completed, rows, spec.nu, sweeps, threaded, sampling.progress_label("Sampling")
@@ -106,16 +112,25 @@ class GibbsSampler:
         return Imputations.of([posterior for chain in chains for posterior in chain])
 
 
+def _missing_share(statistics: Statistics) -> float:
+    """The greatest share of a feature's cells that a class lacks."""
+    return float((statistics.missing_counts / (statistics.completed.count + 1)).max())
+
+
+def _autocorrelation_time(statistics: Statistics) -> float:
+    """In sweeps. From one to the next, the correlation is about the share of cells that is missing."""
+    correlation = _missing_share(statistics)
+    return (1 + correlation) / (1 - correlation)
+
+
 def _sweeps_needed(spec: MemberSpec, statistics: Statistics) -> float:
-    """For each chain. Its autocorrelation is about the greatest share of a feature's cells that is missing."""
+    """For each chain."""
     posterior = statistics.posterior(spec)
     assert isinstance(posterior, NormalWishart)
-    missing_share = float((statistics.missing_counts / (statistics.completed.count + 1)).max())
-    for_draws = _EFFECTIVE_DRAWS * missing_share
+    for_draws = _EFFECTIVE_DRAWS * _missing_share(statistics)
     spread = _SPREAD_PER_INFORMATION * _missing_information(statistics, posterior)
     completions = max(for_draws, (spread / _SIMULATION_ERROR) ** 2)
-    autocorrelation_time = (1 + missing_share) / (1 - missing_share)
-    return min(completions * autocorrelation_time / _CHAINS, _USUAL_DRAWS)
+    return min(completions * _autocorrelation_time(statistics) / _CHAINS, _USUAL_DRAWS)
 
 
 def missing_cells_matter(
