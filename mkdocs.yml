@@ -50,6 +50,7 @@ nav:
       - Coming from elsewhere: coming-from.md
   - Fit:
       - tables.md
+      - Weights, repeats and groups: weights.md
       - auto.md
       - models.md
       - pymc.md

@@ -71,7 +71,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         Args:
             X: The rows by their features, as a DataFrame or an array.
             y: Each row's class. Every row must have one.
-            sample_weight: Each row's weight. A row of weight w counts as w rows.
+            sample_weight: Each row's weight, as for `pmdecide.fit`.
 
         Returns:
             This estimator, fitted.

@@ -282,6 +282,8 @@ class Dataset:
 
     def with_blanks(self, panels: Sequence[Panel]) -> Self:
         """See `DataSource.with_blanks`."""
+        if not panels and not self.schema.blanks:
+            return self
         schema = self.schema.with_blanks(panels)
         return replace(self, schema=schema, rows=schema.with_blank_codes(self.rows))
 

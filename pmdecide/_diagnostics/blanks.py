@@ -16,9 +16,8 @@ def ignored_blanks(fitted: FittedModel, dataset: Dataset) -> dict[str, Verdict]:
     """The topic "blanks" with its finding; or no topic, if there is nothing to say."""
     if is_auto(fitted):
         return {}
-    as_given = replace(
-        dataset, rows=replace(dataset.rows, fences=None), weights=dataset.effective_counts, class_scale=None
-    )
+    rows = replace(dataset.rows, fences=None)
+    as_given = replace(dataset, rows=rows, weights=dataset.effective_counts, class_scale=None)
     found = telling_blanks(as_given)
     if not found:
         return {}
