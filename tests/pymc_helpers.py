@@ -28,9 +28,8 @@ def relearned(fit, **changes):
     fitted = fit._fitted
     model = fitted.model
     rows = fitted.dataset, fitted.summary, fitted.sampling
-    return with_model(
-        fit, ConjugateModel.fit(replace(model.spec, **changes), *rows, model.prevalence, model.calibration)
-    )
+    changed = ConjugateModel.fit(replace(model.spec, **changes), *rows, model.prevalence, model.calibration)
+    return with_model(fit, replace(changed, levels=model.levels))
 
 
 def discrepancies(one, other, names=None):

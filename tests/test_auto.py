@@ -103,7 +103,7 @@ def test_text_alone_and_text_that_matters_only_together():
 
 
 def test_members_are_chosen_on_a_sample_and_fitted_to_every_row(monkeypatch):
-    monkeypatch.setattr("pmdecide._models.gaussian.validation._MOST_LEARNED_ROWS", 1500)
+    monkeypatch.setattr("pmdecide._data.weighing._MOST_SAMPLED_ROWS", 1500)
     train = fish(sizes={"pike": 4000, "bream": 40, "carp": 2000})
     fit = pmd.fit(train, "kind", draws=10)
     for member in fit._fitted.model.members:

@@ -38,7 +38,7 @@ def table():
 @pytest.mark.parametrize("model", [pmd.Gaussian("full"), pmd.Gaussian("diagonal"), pmd.Auto()], ids=repr)
 @pytest.mark.parametrize("missing", [0, 0.05])
 def test_a_fit_equals_the_one_in_memory(table, tmp_path, model, missing, monkeypatch):
-    monkeypatch.setattr("pmdecide._models.gaussian.validation._MOST_LEARNED_ROWS", 600)
+    monkeypatch.setattr("pmdecide._data.weighing._MOST_SAMPLED_ROWS", 600)
     table = with_gaps(table, missing).assign(w=table["w"])
     far, near = (
         pmd.fit(data, "kind", model, weights="w", random_seed=1) for data in (stored(table, tmp_path), table)

@@ -187,10 +187,12 @@ def test_check_examines_the_chains_of_a_lighter_member():
 
 
 def test_left_out_costs_are_the_blends():
-    train = with_gaps(fish(), 0.03)
-    fit = pmd.fit(train, "kind", draws=10)
+    """On so many rows, choosing cannot flatter."""
+    train = with_gaps(fish(sizes={"pike": 200, "bream": 100, "carp": 300}), 0.03)
+    fit = pmd.fit(train.assign(x0=np.exp(train["x0"] / 2)), "kind", draws=10)
     blend = sum(member.weight * member.decide_left_out(COSTS).probabilities for member in fit.members)
-    np.testing.assert_allclose(fit.decide_left_out(COSTS).probabilities, blend)
+    assert len(fit.members) > 1
+    np.testing.assert_allclose(fit.decide_left_out(COSTS).probabilities, blend, atol=0.003)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -23,14 +23,15 @@ def test_closed_form_equals_refitting(structure, weighted):
     model = pmd.Gaussian(structure, prior=PRIOR)
     found = pmd.fit(train, "kind", model, weights=weights)._fitted.leave_one_out().probabilities
     for i in range(len(train)):
-        fewer = weights - (np.arange(len(train)) == i) * min(weights[i], 1)
+        fewer = weights * (np.arange(len(train)) != i)
         expected = pmd.fit(train, "kind", model, weights=fewer).predict_proba(train.iloc[[i]])
         np.testing.assert_allclose(found[:, i], expected.iloc[0], rtol=1e-7)
 
 
 @pytest.mark.parametrize("share", [0.04, 0.5])
-def test_filled_cells_do_not_leak_a_rows_label(share):
+def test_filled_cells_do_not_leak_a_rows_label(share, monkeypatch):
     """On pure noise, the labels of rows left out are found no more often than by chance."""
+    monkeypatch.setattr("pmdecide._models.gaussian.gibbs._USUAL_DRAWS", 25)  # no chain has a part in it
     hits = []
     for seed in range(12):
         rng = np.random.default_rng(seed)

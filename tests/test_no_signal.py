@@ -7,11 +7,13 @@ from scipy import stats
 
 import pmdecide as pmd
 from pmdecide._data.folds import fold_numbers
+from pmdecide._diagnostics.verdict import Verdict
 from pmdecide._math.categorical import pooled_prior_counts
 from pmdecide._math.class_size import class_size_gains
 from pmdecide._math.conjugate import NormalWishart
 from pmdecide._math.leave_one_out import Downdate, wishart_terms
 from pmdecide._math.moments import Responsibilities, joint_moments
+from pmdecide._report.skill import skill_under_loss
 
 RARE_LOSS = {"act": {"well": 1, "ill": 0}, "wait": {"well": 0, "ill": 200}}
 
@@ -97,4 +99,15 @@ def test_skill_on_a_rare_class_is_seen_by_the_check_and_the_report(rare, tmp_pat
         .report(tmp_path / "rare.html")
         .read_text("utf-8")
     )
-    assert "Do not act" not in page and "Under these costs, rows left out cost" in page
+    assert "Do not act" not in page
+
+
+def test_in_the_report_the_costs_at_hand_overrule_the_general_verdict_on_skill(rare):
+    table, fit = rare
+    doubt = Verdict("No skill.", "Stop.")
+    useful = fit.decide(table[:5], RARE_LOSS)._problem
+    assert skill_under_loss(fit._fitted, useful, doubt).remedy is None
+    never_acts = fit.decide(
+        table[:5], {"act": {"well": 9, "ill": 0}, "wait": {"well": 0, "ill": 0.1}}
+    )._problem
+    assert skill_under_loss(fit._fitted, never_acts, doubt) == doubt

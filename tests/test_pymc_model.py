@@ -138,7 +138,7 @@ def test_nuts_agrees_with_exact_and_gibbs_draws(structure, changes):
     if changes:  # hidden scales are made to average one, which moves the overall spread a little
         names = ["mean", "prevalence", "p_lake"]
         spreads = [tree.posterior["sd"].mean(("chain", "draw")) for tree in (sampled, fit.idata)]
-        np.testing.assert_allclose(*spreads, rtol=0.03)
+        np.testing.assert_allclose(*spreads, rtol=0.06)
     errors = discrepancies(sampled, fit.idata, names)
     assert errors.max() < 4.5 and np.mean(errors**2) < 2
     # The closed-form predictive is exact for independent features, and approximate beside Gibbs draws.

@@ -148,7 +148,7 @@ def test_the_copy_for_arviz_holds_what_there_is_room_for(draws, expected, path, 
             patch.setattr(NormalWishart, "sample", lambda *_: pytest.fail("Means were drawn in vain."))
         fit.save(path)
     posterior = xr.load_dataset(path, group="posterior")
-    assert list(posterior) == expected
+    assert sorted(posterior) == sorted(expected)
     assert posterior.identical(fit.idata.posterior.to_dataset()[expected])
 
 

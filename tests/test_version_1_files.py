@@ -53,8 +53,12 @@ def assert_close(actual, expected):
 
 
 def test_what_needs_no_draws_is_the_same(name, actual, expected):
-    for question in ("probabilities", "weights", "members", "loo", "plug_in"):
+    for question in ("probabilities", "weights", "members", "plug_in"):
         assert_close(actual[question], expected[question])
+    if name in ("rows", "auto-rows"):  # whole rows leave now, and `Auto` chooses again without them
+        assert np.corrcoef(actual["loo"], expected["loo"])[0, 1] > 0.95
+    else:
+        assert_close(actual["loo"], expected["loo"])
     if name == "auto-rows":  # its update is a new fit, by this release's `Auto`
         all_rows = pd.concat([QUESTIONS["rows"](name, part) for part in ("train", "more")])
         refit = pmd.fit(all_rows[["x0", "x1", "x2", "kind"]], "kind")

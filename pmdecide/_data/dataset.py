@@ -217,6 +217,18 @@ class Dataset:
         units = Units.of(self.rows.block(), self.labels, self.given_weights, self.groups, len(self.classes))
         return replace(self, units=units)
 
+    def without_copies(self) -> Self:
+        """The same likelihood from fewer rows: each row that is one unit with its copies takes their weight."""
+        units = self.with_units().units
+        assert units is not None
+        _, first_rows, unit_of_row = np.unique(units.numbers, return_index=True, return_inverse=True)
+        is_whole = np.isclose(np.bincount(unit_of_row, self.given_weights)[unit_of_row], units.with_copies)
+        kept = np.flatnonzero(~is_whole | (first_rows[unit_of_row] == np.arange(len(self))))
+        if self.groups is not None or len(kept) == len(self):
+            return self
+        weights = np.where(is_whole, units.with_copies, self.given_weights)
+        return replace(self, weights=weights, units=units).take(kept)
+
     @cached_property
     def taken(self) -> Floats:
         """The weight `(n,)` that leaves the likelihood when a row is left out with its copies."""

@@ -77,7 +77,7 @@ def wishart_terms(posterior: NormalWishart, rows: Downdate, pooling: float, lost
     squared = (to_class + downdate * between**2 / determinant_ratio) * np.where(is_member, stretch**2, 1.0)
 
     spare_dof = np.broadcast_to(posterior.spare_dof, (n_classes, 1))
-    member_dof = spare_dof - rows.taken
+    member_dof = np.maximum(spare_dof - rows.taken, LEAST_REMAINDER)  # a heavy row outweighs other classes
     other_dof = spare_dof - pooling * rows.taken
     strengths = np.where(is_member, remaining, posterior.strength)
     if lost.any():

@@ -14,7 +14,7 @@ from pmdecide._public.evaluation import Evaluation
 def skill_under_loss(fitted: FittedModel, problem: Problem, in_general: Verdict) -> Verdict:
     """By the cost of the training rows, each left out, beside that of the best constant action.
 
-    Where neither is clearly the cheaper, the verdict on skill `in_general` stands.
+    The verdict on skill `in_general` stands unless those costs clearly contradict it.
     """
     predictions = LeftOutPredictions.of(fitted)
     left_out = predictions.left_out
@@ -29,8 +29,8 @@ def skill_under_loss(fitted: FittedModel, problem: Problem, in_general: Verdict)
         f"Under these costs, rows left out cost {policies['cost'].iloc[THIS_RULE]:.3g} each, and "
         f"{constant['cost']:.3g} under the best constant action."
     )
-    if constant["difference_low"] > 0:
+    if constant["difference_low"] > 0 and in_general.remedy:
         return Verdict(seen)
     if constant["difference_high"] < 0:
         return Verdict(f"The model does worse than a constant action. {seen}", NO_SKILL_REMEDY)
-    return Verdict(f"{in_general.seen} {seen}", in_general.remedy)
+    return in_general

@@ -60,7 +60,7 @@ class Auto(ModelSpec):
         refuse_too_wide(plain, len(source.classes))
         validation = ValidationSample.of(source, summary)
         prevalence = default_prevalence(summary)
-        effort = _EFFORT if len(validation.dataset) == summary.n_rows else _EFFORT_AFTER_A_SAMPLE
+        effort = _EFFORT if validation.is_whole else _EFFORT_AFTER_A_SAMPLE
 
         with blas_threads.borrowed():
             candidates = Search(validation, candidate_designs(plain, validation)).run(

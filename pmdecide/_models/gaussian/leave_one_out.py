@@ -116,8 +116,9 @@ class LeaveOneOutScorer:
         return split
 
     def _levels_given(self, dataset: Dataset) -> tuple[Proportions, ...]:
-        if not self._levels:
-            return ()
+        """Without groups, a row can leave the levels by itself, and so they stay whole."""
+        if not self._levels or dataset.groups is None:
+            return self._levels
         counts = summarise_data(dataset).level_counts
         factors = self._spec.design.factors
         return tuple(
@@ -130,9 +131,11 @@ class LeaveOneOutScorer:
         positions = self._scored[fold.places[part]]
         rows = self._dataset.labelled_block(positions)
         x, codes = self._spec.design.encode(rows.block)
-        taken = self._dataset.taken[positions] if fold.seen else np.zeros(1)
+        taken = self._dataset.taken[positions] if self._dataset.groups is None else np.zeros(1)
         level_scores = level_scores_left_out(fold.levels, codes, rows.labels, taken)
-        if self._spec.nu is None or not fold.seen:
+        if not fold.seen:
+            return Downdate.of(x, rows.labels, np.zeros(1)), level_scores
+        if self._spec.nu is None:
             return Downdate.of(x, rows.labels, taken), level_scores
         assert fold.statistics.completing_density is not None
         latent = LatentRows(x, rows.labels, rows.row_weights, np.arange(len(self._dataset.classes)))

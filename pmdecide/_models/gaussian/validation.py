@@ -30,7 +30,7 @@ class ValidationSample:
 
     `rows` are the scored rows, which stand at the positions `scored`. Their `weights` put the classes
     back in their true proportions, and sum to the independent rows that they are worth. `log_prevalence`
-    `(K, n)` leaves each of them out.
+    `(K, n)` leaves each of them out. `dataset` `is_whole` unless it is a sample.
     """
 
     dataset: Dataset
@@ -39,6 +39,7 @@ class ValidationSample:
     rows: LabelledBlock
     weights: Floats
     log_prevalence: Floats
+    is_whole: bool = True
 
     @classmethod
     def of(cls, source: DataSource, summary: DataSummary) -> Self:
@@ -47,8 +48,10 @@ class ValidationSample:
         dataset = learning_sample(source)
         assert dataset.units is not None
         effects = design_effects(dataset.given_weights, dataset.units.for_features, dataset.labels, n_classes)
-        if dataset.class_scale is not None and len(dataset) < summary.n_rows:  # a sample has fewer copies
+        is_whole = len(dataset) == summary.n_rows
+        if dataset.class_scale is not None and not is_whole:  # a sample has fewer copies
             dataset = dataset.scaled(1 / effects)
+        dataset = dataset.without_copies()
         affordable = min(_MOST_SCORED_ROWS, _MOST_CELLS // (n_classes * n_features))
         scored = dataset.sample_positions(
             max(affordable, _LEAST_SCORED_ROWS, _LEAST_SCORED_PER_CLASS * n_classes)
@@ -62,7 +65,7 @@ class ValidationSample:
         ).sum()
         weights = n_independent * given * true_shares[rows.labels] / scored_counts[rows.labels]
         log_shares = log_prevalence(summary.class_counts + CLASS_COUNT, rows.labels, dataset.taken[scored])
-        return cls(dataset, summary, scored, rows, weights, log_shares)
+        return cls(dataset, summary, scored, rows, weights, log_shares, is_whole)
 
     def scorer(self, spec: MemberSpec, like: LeaveOneOutScorer | None = None) -> LeaveOneOutScorer:
         """`like` has the same design and correlated features too, and gives EM its start."""
