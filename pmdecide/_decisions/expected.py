@@ -57,7 +57,16 @@ class Expected:
         n_rows = self._problem.n_rows
         rng = np.random.default_rng(SEED)
         costs, variance, third_moment = self._cost_moments()
-        expected = costs[:, None] + self._estimation_errors(rng)
+        errors = self._estimation_errors(rng)
+        n_calibrating = self._problem.predictions.calibrating_rows
+        if n_calibrating is not None:
+            # A calibrated model is wrong in its details, which its draws cannot show. It keeps a promise
+            # only as closely as the cost of the rows that calibrated it was known.
+            errors -= errors.mean(axis=1, keepdims=True)
+            errors += np.sqrt(variance.clip(min=0) / n_calibrating)[:, None] * rng.standard_normal(
+                errors.shape[1]
+            )
+        expected = costs[:, None] + errors
         batch_errors = skewed_draws(variance / n_rows, third_moment / n_rows**2, DRAWS, rng)
         return PolicyCosts(
             costs=costs,

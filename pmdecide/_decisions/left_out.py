@@ -47,6 +47,10 @@ class LeftOutPredictions:
     def progressbar(self) -> bool:
         return self.whole.progressbar
 
+    @property
+    def calibrating_rows(self) -> float | None:
+        return self.whole.calibrating_rows
+
     def probabilities(self, prevalence: Floats | None, rows: Positions = slice(None)) -> Floats:
         probabilities = self.left_out.probabilities[:, rows]
         if prevalence is None:

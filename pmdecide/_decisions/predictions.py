@@ -33,6 +33,10 @@ class Predictions(Protocol):
     def progressbar(self) -> bool:
         """Whether long work on these rows may show a progress bar."""
 
+    @property
+    def calibrating_rows(self) -> float | None:
+        """The independent rows that a calibrated model's probabilities rest on; None for any other."""
+
     def probabilities(self, prevalence: Floats | None) -> Floats:
         """P(class | x), `(K, n)`, under `prevalence` `(K,)`."""
 

@@ -63,6 +63,10 @@ class SuppliedPredictions:
         ratio = prevalence.reshape(len(self.classes), 1, -1) / self.trained_prevalence[:, None, None]
         return reweighted(self.draws[:, rows], ratio)
 
+    @property
+    def calibrating_rows(self) -> float | None:
+        return None
+
     def probabilities(self, prevalence: Floats | None) -> Floats:
         """The mean `(K, n)` of the draws under `prevalence`."""
         n_classes, n_rows, n_draws = self.draws.shape

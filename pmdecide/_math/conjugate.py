@@ -102,6 +102,12 @@ class NormalWishart:
         scale = self.scale * (1 - lost_dof / self.spare_dof)[:, :, None]
         return replace(self, strength=after_losing(self.strength, lost), scale=scale, dof=self.dof - lost_dof)
 
+    def marginal(self, features: Ints) -> Self:
+        """The distribution of these features' means and covariances."""
+        n_dropped = self.mean.shape[1] - len(features)
+        scale = self.scale[:, features[:, None], features]
+        return type(self)(self.mean[:, features], self.strength, scale, self.dof - n_dropped)
+
     def predictive(self, nu: float | None = None) -> MultivariateT:
         """The density of a new row that is normal, or Student-t with `nu` degrees of freedom."""
         dof = np.broadcast_to(self.spare_dof, self.strength.shape)
@@ -143,6 +149,16 @@ class NormalGamma:
         scale = self.scale + self.pooled(together.scatter)
         dof = self.dof + self.pooled(moments.count)
         return type(self)(together.mean, together.mass, scale, dof)
+
+    def marginal(self, features: Ints) -> Self:
+        """The distribution of these features' means and variances."""
+        variances = slice(None) if self.scale.shape[1] == 1 else features
+        return type(self)(
+            self.mean[:, features],
+            self.strength[:, features],
+            self.scale[:, variances],
+            self.dof[:, variances],
+        )
 
     def predictive(self, nu: float | None = None) -> Density:
         """The density of a new row that is normal, or Student-t with `nu` degrees of freedom."""

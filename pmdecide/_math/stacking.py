@@ -17,7 +17,7 @@ _MOST_ITERATIONS = 100  # a bound on the time that stacking takes; it usually ne
 _TOLERANCE = 1e-6  # stacking stops at this relative gain, far inside the noise of the score
 
 _MOST_MEMBERS = 4  # each member costs a pass at prediction, and a set of draws
-_FEW_ROWS = 500  # so few rows cannot tell candidates apart, and pooling more of them pays
+FEW_ROWS = 500  # so few rows cannot tell candidates apart, and pooling more of them pays
 _MOST_MEMBERS_FOR_FEW_ROWS = 8
 _NEGLIGIBLE_WEIGHT = 1e-3  # of the heaviest; lighter candidates are not worth the time to compare
 _LEAST_MEMBER_WEIGHT = 0.1  # of the heaviest; one that the stack hardly wants cannot stand in for others
@@ -115,7 +115,8 @@ def _reduce(weights: Floats, probabilities: Floats, row_weights: Floats) -> tupl
     member that most shortens the mean distance from a candidate to its nearest member. Keeping
     the heaviest candidates instead would keep near copies of one, and lose the stack's variety.
     """
-    max_members = _MOST_MEMBERS_FOR_FEW_ROWS if row_weights.sum() <= _FEW_ROWS else _MOST_MEMBERS
+    has_few_rows = row_weights.sum() <= FEW_ROWS
+    max_members = _MOST_MEMBERS_FOR_FEW_ROWS if has_few_rows else _MOST_MEMBERS
     row_shares = (row_weights / row_weights.sum()).astype(np.float32)
     candidates = np.flatnonzero(weights > _NEGLIGIBLE_WEIGHT * weights.max())
     weights = weights[candidates] / weights[candidates].sum()
@@ -124,7 +125,10 @@ def _reduce(weights: Floats, probabilities: Floats, row_weights: Floats) -> tupl
     pooled = np.tensordot(weights.astype(np.float32), probabilities, axes=1)
     error_rate = max(1 - float(pooled.max(axis=0) @ row_shares), 0.0)
     distances = _hellinger_distances(probabilities, row_shares)
-    eligible = np.flatnonzero(weights >= _LEAST_MEMBER_WEIGHT * weights.max())
+    least_weight = _LEAST_MEMBER_WEIGHT * float(weights.max())
+    if has_few_rows:  # one lucky row can then raise a candidate far above many that are as good
+        least_weight = min(least_weight, float(np.median(weights)))
+    eligible = np.flatnonzero(weights >= least_weight)
 
     members = [eligible[np.argmin(distances[eligible] @ weights)]]
     while len(members) < max_members:

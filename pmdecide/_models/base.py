@@ -21,11 +21,13 @@ from pmdecide._data.schema import Schema
 from pmdecide._data.screening import Outliers
 from pmdecide._math.arrays import Floats, Ints, Precision
 from pmdecide._math.bayes_rule import class_probabilities
+from pmdecide._math.blocks import for_blocks, rows_per_block
 from pmdecide._math.calibration import Calibration
 from pmdecide._math.parameters import Parameters
 from pmdecide._models.convergence import Chains, Sampler
 from pmdecide._models.design import Design
 from pmdecide._models.leave_one_out import LeaveOneOut
+from pmdecide._models.pattern_calibration import PatternCalibration, is_complete
 from pmdecide._models.proportions import Proportions
 from pmdecide._models.sampling import Sampling, Stream
 from pmdecide._models.stored import Group, Json, coordinates
@@ -95,8 +97,9 @@ class FeatureDensity(ABC):
 class ClassModel(ABC):
     """A fitted model of the classes and their features.
 
-    P(class | row) ∝ prevalence × exp(inverse temperature × log score). `levels` go with the design's
-    factors. The abstract methods are all that a new kind must have; the others have defaults.
+    P(class | row) ∝ prevalence × exp(inverse temperature × log score). With a
+    `pattern_calibration`, the inverse temperature depends on which features the row has. `levels` go with
+    the design's factors. The abstract methods are all that a new kind must have; the others have defaults.
     """
 
     classes: pd.Index
@@ -104,6 +107,7 @@ class ClassModel(ABC):
     prevalence: Proportions
     levels: tuple[Proportions, ...] = ()
     calibration: Calibration = field(default_factory=Calibration)
+    pattern_calibration: PatternCalibration | None = None
 
     kind: ClassVar[str]
     """Its name in saved files, which `register` sets."""
@@ -151,6 +155,8 @@ class ClassModel(ABC):
         }
         if self.levels:
             children["levels"] = levels_to_stored(self.levels, self.design)
+        if self.pattern_calibration is not None:
+            children["pattern_calibration"] = self.pattern_calibration.to_stored()
         return Group(settings, coordinates(self.design.names, "feature", "feature_bis"), children)
 
     def probabilities(self, block: Block, prevalence: Floats | None = None) -> Floats:
@@ -159,7 +165,30 @@ class ClassModel(ABC):
 
     def probabilities_of_encoded(self, encoded: Block, prevalence: Floats | None = None) -> Floats:
         shares = self.prevalence.mean if prevalence is None else prevalence
-        return class_probabilities(self.log_score(encoded), shares, self.calibration.inverse_temperature)
+        scores = self.scaled_by_pattern(self.log_score(encoded), encoded)
+        return class_probabilities(scores, shares, self.calibration.inverse_temperature)
+
+    def scaled_by_pattern(self, scores: Floats, encoded: Block) -> Floats:
+        """Log `scores` `(K, n)` or `(K, n, S)`, scaled in place so that one inverse temperature suits all rows."""
+        if self.pattern_calibration is None:
+            return scores
+        factors = self.pattern_calibration.of_rows(self.design, encoded)
+        if factors is not None:
+            scores *= (factors if scores.ndim == 2 else factors[:, None]).astype(scores.dtype)
+        return scores
+
+    def calibrated_scores(self, scores: Floats, dataset: Dataset) -> Floats:
+        """The log `scores` `(K, n)` of all these rows, each times its inverse temperature."""
+        scores = self.calibration.inverse_temperature * scores
+
+        def scale(rows: slice) -> None:
+            block = dataset.rows.block(rows)
+            if not is_complete(block):
+                self.scaled_by_pattern(scores[:, rows], self.design.encode(block))
+
+        if self.pattern_calibration is not None:
+            for_blocks(scale, len(dataset), rows_per_block(len(dataset.schema.features)))
+        return scores
 
     def replicates(self, block: Block, prevalence: Floats | None = None) -> Floats | None:
         """`probabilities` as B parts of a sampler's draws would give them, `(K, n, B)`; None if exact."""
@@ -221,6 +250,8 @@ class ClassModel(ABC):
 
     def without_rows(self) -> Self:
         """The same, having done all the work that it keeps training rows for."""
+        if self.pattern_calibration is not None:
+            self.pattern_calibration.factors.get()
         return self
 
 
@@ -295,7 +326,7 @@ class Draws(ABC):
     def probabilities_of_encoded(
         self, encoded: Block, prevalence: Floats | None, joint: bool, precision: Precision
     ) -> Floats:
-        scores = self.log_score(encoded, joint, precision)
+        scores = self.model.scaled_by_pattern(self.log_score(encoded, joint, precision), encoded)
         shares = self.prevalence if prevalence is None else prevalence
         return class_probabilities(scores, shares, self.inverse_temperature)
 

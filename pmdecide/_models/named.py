@@ -15,6 +15,7 @@ from pmdecide._models.conjugate_prior import ConjugatePrior, read_class_counts, 
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.conjugate import ConjugateModel
 from pmdecide._models.gaussian.member_spec import MemberSpec, refuse_too_wide
+from pmdecide._models.gaussian.pattern_calibration import with_pattern_calibration
 from pmdecide._models.gaussian.priors import COVARIANCE_TYPES, is_correlated
 from pmdecide._models.gaussian.validation import ValidationSample
 from pmdecide._models.proportions import Proportions
@@ -144,13 +145,14 @@ class Gaussian(ModelSpec):
 
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
         spec = self._member_spec(source, summary)
-        calibration = Calibration()
-        if self.calibrate:
-            validation = ValidationSample.of(source, summary)
-            calibration = validation.score(spec, validation.scorer(spec)).calibration
-        return ConjugateModel.fit(
-            spec, source, summary, sampling, self._prevalence(source, summary), calibration
-        )
+        prevalence = self._prevalence(source, summary)
+        if not self.calibrate:
+            return ConjugateModel.fit(spec, source, summary, sampling, prevalence, Calibration())
+        validation = ValidationSample.of(source, summary)
+        scorer = validation.scorer(spec)
+        calibration = validation.score(spec, scorer).calibration
+        model = ConjugateModel.fit(spec, source, summary, sampling, prevalence, calibration)
+        return with_pattern_calibration(model, spec, scorer, validation)
 
     def _fit_by_nuts(
         self, dataset: Dataset, summary: DataSummary, sampling: Sampling, options: Mapping[str, object]
@@ -165,6 +167,11 @@ class Gaussian(ModelSpec):
         )
         if self.calibrate:
             model = calibrated(model, dataset, sampling.progress_label("Leaving rows out"))
+            # The nearest conjugate model shows by what factor missing features change the calibration.
+            nu = model.typical.nu
+            nearest = replace(spec, nu=float(nu[0])) if nu is not None and spec.correlated else spec
+            validation = ValidationSample.of(dataset, summary)
+            model = with_pattern_calibration(model, nearest, validation.scorer(nearest), validation)
         chains, draws = model.trace.shape
         return model, replace(sampling, chains=chains, draws=draws)
 

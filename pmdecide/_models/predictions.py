@@ -65,6 +65,12 @@ class ModelPredictions:
         return self.fitted.sampling.progressbar
 
     @property
+    def calibrating_rows(self) -> float | None:
+        summary = self.fitted.summary
+        is_calibrated = any(member.calibration.log_sd > 0 for member in self.fitted.model.members)
+        return float(summary.class_counts.sum()) if is_calibrated and summary is not None else None
+
+    @property
     def _block_size(self) -> int:
         return rows_per_block(len(self.rows.names) + len(self.classes) + len(self.rows.codes), 2**19)
 

@@ -12,6 +12,7 @@ from pmdecide._math.calibration import Calibration
 from pmdecide._math.outliers import OutlierEvidence
 from pmdecide._math.transforms import NormalScores, PowerTransform, Transform
 from pmdecide._models.design import Design
+from pmdecide._models.pattern_calibration import PatternCalibration
 from pmdecide._models.proportions import Proportions
 from pmdecide._models.stored import Group, Variable, coordinates
 
@@ -22,18 +23,21 @@ class CommonFields(TypedDict):
     prevalence: Proportions
     levels: tuple[Proportions, ...]
     calibration: Calibration
+    pattern_calibration: PatternCalibration | None
 
 
 def common_fields(group: Group, schema: Schema, classes: pd.Index) -> CommonFields:
     """The arguments of `ClassModel`, from what its `to_stored` wrote."""
     design = design_from_stored(group.children["design"], schema)
     inverse_temperature = group.setting("inverse_temperature", float)
+    patterns = group.children.get("pattern_calibration")
     return CommonFields(
         classes=classes,
         design=design,
         prevalence=prevalence_from_stored(group.children["prevalence"]),
         levels=levels_from_stored(group.children["levels"], design) if "levels" in group.children else (),
         calibration=Calibration(inverse_temperature, group.setting("inverse_temperature_log_sd", float)),
+        pattern_calibration=None if patterns is None else PatternCalibration.from_stored(patterns),
     )
 
 

@@ -80,7 +80,9 @@ class Pointwise:
         """Inverse temperature × log p(x | class) + log P(class); without a likelihood, log P(class | x)."""
         if not departs_only_by(self.fitted, KEEP_A_LIKELIHOOD):
             return safe_log(self.probabilities(block))
-        return self._inverse_temperature() * self.log_likelihood(block) + self._log_prevalence()
+        member = sole_member(self.fitted)
+        scores = member.scaled_by_pattern(self.log_likelihood(block), member.design.encode(block))
+        return self._inverse_temperature() * scores + self._log_prevalence()
 
     def _inverse_temperature(self) -> Floats | float:
         if self._by_draw:

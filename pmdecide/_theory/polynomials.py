@@ -1,15 +1,16 @@
 """Discriminants and boundaries of normal classes, as polynomials in the numeric features."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.features import Block
 from pmdecide._data.frames import tidy
-from pmdecide._data.levels import positions
+from pmdecide._data.levels import MISSING, positions
 from pmdecide._data.schema import IS_BLANK, IS_FILLED, Panel
 from pmdecide._decisions.loss import LossLike
 from pmdecide._math import quadrics
@@ -111,11 +112,20 @@ def _draws_and_offsets(
     levels = _read_given(fitted, what, given or {})
 
     draws = ThinnedDraws.of(fitted, prevalence)
+    draws = replace(draws, inverse_temperature=draws.inverse_temperature * _pattern_factor(fitted, levels))
     offsets = safe_log(draws.prevalence)
     for level, table in zip(levels, draws.level_tables, strict=True):
         if level is not None:
             offsets += draws.inverse_temperature * np.log(np.maximum(table[:, level], TINY))
     return draws, offsets
+
+
+def _pattern_factor(fitted: FittedModel, levels: list[int | None]) -> float:
+    """On the inverse temperature, for a row with all numeric features and these `levels`."""
+    member = sole_member(fitted)
+    codes = np.array([MISSING if level is None else level for level in levels], int)
+    row = Block(np.zeros((member.design.size, 1)), codes[:, None])
+    return float(member.scaled_by_pattern(np.ones((1, 1)), row).item())
 
 
 def _read_given(fitted: FittedModel, what: str, given: GivenLevels) -> list[int | None]:

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary
 from pmdecide._math.arrays import Floats
 from pmdecide._math.blocks import blas_threads
-from pmdecide._math.stacking import Pool, stack
+from pmdecide._math.stacking import FEW_ROWS, Pool, stack
 from pmdecide._math.transforms import PowerTransform
 from pmdecide._models.auto.designs import candidate_designs
 from pmdecide._models.auto.search import Candidate, Search, uninformative_candidate
@@ -19,6 +19,7 @@ from pmdecide._models.design import Design
 from pmdecide._models.ensemble.model import Ensemble, value_range
 from pmdecide._models.gaussian.conjugate import ConjugateModel
 from pmdecide._models.gaussian.member_spec import refuse_too_wide
+from pmdecide._models.gaussian.pattern_calibration import Patterns, PatternTrial
 from pmdecide._models.gaussian.statistics import Effort
 from pmdecide._models.gaussian.validation import ValidationSample
 from pmdecide._models.proportions import Proportions, default_prevalence
@@ -32,6 +33,11 @@ _EFFORT_AFTER_A_SAMPLE = Effort(2, 1e-2)
 # The prior weight, against 1 for the others, of a plain Gaussian that explains the features best. Labels
 # alone cannot tell it from its transformed and heavy-tailed rivals, which then only add noise and time.
 _HEAD_START = 100.0
+# The features' density counts in the prior for as much as this many rows' would. With few rows for each
+# feature it is a poor guide, and counts for nothing.
+_DENSITY_POWER = 2.0
+_ROWS_PER_FEATURE_FOR_DENSITY = 3.0
+_LEAST_PLAUSIBILITY = 0.02  # so that the labels can still overrule it
 # The prior odds that the features say nothing. They offset the luck of the best among many candidates, which
 # is greater where there are many features for each row.
 _ODDS_OF_NO_INFORMATION = 3.0
@@ -66,21 +72,21 @@ class Auto(ModelSpec):
             candidates = Search(validation, candidate_designs(plain, validation)).run(
                 sampling.progress_label("Fitting")
             )
-            prior = _prior_weights(candidates, plain, validation)
+            prior = _head_starts(candidates, plain, validation) * _plausibilities(candidates, validation)
             probabilities = np.array([candidate.result.probabilities for candidate in candidates])
             pool = stack(
                 probabilities, validation.log_prevalence, validation.rows.labels, validation.weights, prior
             )
             chosen, shares = _with_no_information(pool, candidates, plain, validation)
+            patterns = Patterns.of(validation, candidates[0].spec, candidates[0].scorer)
             members = []
             for spec, scorer, result in chosen:
                 calibration = result.calibration.times(pool.factor)
                 start = scorer.statistics.completed
-                members.append(
-                    ConjugateModel.fit(
-                        spec, source, summary, sampling, prevalence, calibration, start, effort
-                    )
+                member = ConjugateModel.fit(
+                    spec, source, summary, sampling, prevalence, calibration, start, effort
                 )
+                members.append(PatternTrial(patterns, spec, scorer).applied_to(member))
         weights = Proportions(shares, counts=pool.concentration * shares)
         return Ensemble.of(members, weights, value_range(summary, plain.numeric))
 
@@ -112,7 +118,25 @@ def _with_no_information(
     return [chosen[position] for position in heaviest_first], weights[heaviest_first]
 
 
-def _prior_weights(candidates: list[Candidate], plain: Design, validation: ValidationSample) -> Floats:
+def _plausibilities(candidates: list[Candidate], validation: ValidationSample) -> Floats:
+    """Prior weights by the candidates' log density per row, beside the best with the same design.
+
+    Whole rows may be classified as well without a correlation that is plainly there. A row with few
+    features may then rest on just that correlation.
+    """
+    n_rows = float(validation.weights.sum())
+    if n_rows > FEW_ROWS:  # the labels then tell the candidates apart by themselves
+        return np.ones(len(candidates))
+    best: dict[Design, float] = {}
+    for spec, _, result in candidates:
+        best[spec.design] = max(result.density, best.get(spec.design, -np.inf))
+    shortfalls = np.array([best[spec.design] - result.density for spec, _, result in candidates]) / n_rows
+    n_features = len(candidates[0].spec.design.numeric)
+    power = _DENSITY_POWER * max(0.0, 1 - _ROWS_PER_FEATURE_FOR_DENSITY * n_features / n_rows)
+    return np.maximum(np.exp(-power * shortfalls), _LEAST_PLAUSIBILITY)
+
+
+def _head_starts(candidates: list[Candidate], plain: Design, validation: ValidationSample) -> Floats:
     """Equal, but for a head start for a plain Gaussian that no power and no heavier tail improves on."""
     if len(plain.factors):  # the densities of text as factors and as indicators cannot be compared
         return np.ones(len(candidates))

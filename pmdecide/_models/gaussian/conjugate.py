@@ -137,7 +137,7 @@ class ConjugateModel(LearnedModel):
 
     def leave_one_out(self, dataset: Dataset, progress_label: str | None = None) -> LeaveOneOut:
         scorer = LeaveOneOutScorer(self.spec, self.statistics, self.levels, dataset, np.arange(len(dataset)))
-        scores = self.calibration.inverse_temperature * scorer.log_likelihood(self.spec)
+        scores = self.calibrated_scores(scorer.log_likelihood(self.spec), dataset)
         return LeaveOneOut.of(scores, self.prevalence, dataset)
 
     def updated(self, more: DataSource, summary: DataSummary, sampling: Sampling) -> Self:
@@ -146,10 +146,14 @@ class ConjugateModel(LearnedModel):
             self.spec, more, summary, sampling, prevalence, self.calibration, earlier=self.statistics
         )
         counts = [summary.level_counts[column] for column in self.design.factors]
-        return replace(model, levels=tuple(map(Proportions.given, self.levels, counts)))
+        levels = tuple(map(Proportions.given, self.levels, counts))
+        if self.pattern_calibration is not None:
+            self.pattern_calibration.factors.get()  # so that the result holds no earlier rows
+        return replace(model, levels=levels, pattern_calibration=self.pattern_calibration)
 
     def without_rows(self) -> Self:
-        return replace(self, gibbs=self.imputations) if isinstance(self.gibbs, GibbsSampler) else self
+        model = super().without_rows()
+        return replace(model, gibbs=self.imputations) if isinstance(self.gibbs, GibbsSampler) else model
 
     def pymc_model(self, rows: Callable[[], Dataset]) -> "pm.Model":
         from pmdecide._models.gaussian.pymc_model import build_model

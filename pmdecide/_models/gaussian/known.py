@@ -44,7 +44,7 @@ class KnownModel(GaussianModel):
     def leave_one_out(self, dataset: Dataset, progress_label: str | None = None) -> LeaveOneOut:
         """Known parameters stay as they are, whichever row leaves."""
         scores = self.log_score(self.design.encode(dataset.rows.block()))
-        return LeaveOneOut.of(self.calibration.inverse_temperature * scores, self.prevalence, dataset)
+        return LeaveOneOut.of(self.calibrated_scores(scores, dataset), self.prevalence, dataset)
 
     def to_stored(self) -> Group:
         raise TypeError(_NOT_SAVED)

@@ -55,6 +55,7 @@ class LearnedModel(GaussianModel):
             prevalence=observed_prevalence(summary),
             levels=tuple(map(Proportions, shares)),
             calibration=Calibration(self.calibration.inverse_temperature),
+            pattern_calibration=self.pattern_calibration,
             covariance_type=self.covariance_type,
             prior=self.prior,
             parameters=parameters,

@@ -1,5 +1,6 @@
 """Scoring training rows by a conjugate model that has left each of them out."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -125,13 +126,16 @@ class LeaveOneOutScorer:
             shares.given(counts[column]) for shares, column in zip(self._levels, factors, strict=True)
         )
 
+    def _taken_from_levels(self, positions: Ints) -> Floats:
+        return self._dataset.taken[positions] if self._dataset.groups is None else np.zeros(1)
+
     def _prepare_block(self, fold_number: int, part: slice) -> tuple[Downdate, Floats | float]:
         """A part of a fold's rows, ready to be taken out; and their categorical features' log likelihood."""
         fold = self._folds[fold_number]
         positions = self._scored[fold.places[part]]
         rows = self._dataset.labelled_block(positions)
         x, codes = self._spec.design.encode(rows.block)
-        taken = self._dataset.taken[positions] if self._dataset.groups is None else np.zeros(1)
+        taken = self._taken_from_levels(positions)
         level_scores = level_scores_left_out(fold.levels, codes, rows.labels, taken)
         if not fold.seen:
             return Downdate.of(x, rows.labels, np.zeros(1)), level_scores
@@ -158,6 +162,29 @@ class LeaveOneOutScorer:
             tasks = [(fold_number, part) for part in slices(len(fold.places), self._block_size)]
             list(in_parallel(score, tasks))
         return scores
+
+    def marginal_log_likelihoods(
+        self, spec: MemberSpec, shown: Iterable[tuple[Ints, Ints]]
+    ) -> Iterator[Floats]:
+        """`log_likelihood` from only some of the design matrix's features and some factors, for each such pair.
+
+        The scorer must be `for_choosing`.
+        """
+        posteriors = [fold.statistics.completed_posterior(spec) for fold in self._folds]
+        for features, factors in shown:
+            scores = np.zeros((len(self._dataset.classes), len(self._scored)))
+            for fold_number, (fold, posterior) in enumerate(zip(self._folds, posteriors, strict=True)):
+                rows, _ = self._kept[fold_number]
+                if len(features):
+                    rows = Downdate.of(rows.x[features], rows.labels, rows.taken, rows.mass)
+                    marginal = posterior.marginal(features)
+                    scores[:, fold.places] = _log_density(spec, marginal, rows, fold.statistics.lost)
+                positions = self._scored[fold.places]
+                levels = tuple(fold.levels[factor] for factor in factors)
+                codes = self._dataset.rows.codes[spec.design.factors[factors]][:, positions]
+                taken = self._taken_from_levels(positions)
+                scores[:, fold.places] += level_scores_left_out(levels, codes, rows.labels, taken)
+            yield scores
 
 
 def _log_density(spec: MemberSpec, posterior: Conjugate, rows: Downdate, lost: Floats) -> Floats:

@@ -100,6 +100,7 @@ class SampledModel(LearnedModel):
         scores = self._drawn_predictive.replicates(x)
         add_level_scores(scores, [levels.log_table[..., None] for levels in self.levels], codes)
         shares = self.prevalence.replicates if prevalence is None else prevalence
+        scores = self.scaled_by_pattern(scores, Block(x, codes))
         return class_probabilities(scores, shares, self.calibration.inverse_temperature)
 
     @property
@@ -130,9 +131,7 @@ class SampledModel(LearnedModel):
                 scores[:, failed] = self._by_conjugate_prior(dataset, failed)
         else:
             scores = self._by_conjugate_prior(dataset, np.arange(len(dataset)))
-        return LeaveOneOut.of(
-            self.calibration.inverse_temperature * scores, self.prevalence, dataset, pareto_k
-        )
+        return LeaveOneOut.of(self.calibrated_scores(scores, dataset), self.prevalence, dataset, pareto_k)
 
     def _by_importance_sampling(self, dataset: Dataset, progress_label: str | None) -> tuple[Floats, Floats]:
         n_classes = len(self.classes)
