@@ -39,7 +39,7 @@ SUITES = {
         "palmerpenguins/penguins sex year", "modeldata/credit_data Status", "MASS/Pima.tr2 type",
         "modeldata/scat Species Month Year", "modeldata/hpc_data class",
     ],
-    # None of these had any part in the design of the default model.
+    # These had no part in the design of the candidates.
     "further": [
         "ISLR/Carseats ShelveLoc", "ISLR/Weekly Direction Today", "ISLR/Hitters League NewLeague", "MASS/birthwt low bwt",
         "MASS/cats Sex", "carData/Mroz lfp", "carData/Salaries rank", "AER/HMDA deny", "AER/SwissLabor participation",
@@ -128,7 +128,7 @@ def results(suite):
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")  # the peers' failed candidates, and notices of wild values
+    warnings.simplefilter("ignore")  # the peers' failed candidates, and notices of outliers
     for suite in sys.argv[1:] or SUITES:
         means = pd.DataFrame(results(suite)).pivot_table(index=["size", "table"], columns="method")
         print(

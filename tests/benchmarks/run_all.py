@@ -15,6 +15,8 @@ COMMANDS = [
     "sampling.py iris wine correlated",
     "quality.py",
     "gaussian_data.py",
+    "honesty.py",
+    "promises.py",
 ]
 
 if __name__ == "__main__":
