@@ -56,7 +56,7 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
     """A number with its noun, as in "1 row" and "1,200 rows". `plural` is for nouns that do not add an s."""
     if number != 1:
         noun = plural or f"{noun}s"
-    return f"{number:,.10g} {noun}"
+    return f"{round(number, 2):,.10g} {noun}"
 
 
 _MOST_NUMBERS_SHOWN = 6

@@ -41,8 +41,11 @@ def test_a_file_appended_twice_gives_the_fit_of_the_file(train, plain):
     twice = pmd.fit(pd.concat([train, train], ignore_index=True), "kind", draws=100, random_seed=0)
     np.testing.assert_allclose(twice.predict_proba(train), plain.predict_proba(train), atol=2e-3)
     assert "146 rows are worth about 73 independent rows" in " ".join(repr(twice).split())
-    one, two = (fit.decide_left_out(COSTS).evaluate().policies.iloc[0] for fit in (plain, twice))
-    np.testing.assert_allclose(two[["cost", "expected_low"]], one[["cost", "expected_low"]], rtol=0.03)
+    one, two = (fit.decide_left_out(COSTS) for fit in (plain, twice))
+    np.testing.assert_allclose(two.probabilities[:73], one.probabilities, atol=0.03)
+    intervals = [decisions.evaluate().policies.iloc[0] for decisions in (one, two)]
+    widths = [interval["expected_high"] - interval["expected_low"] for interval in intervals]
+    assert widths[1] == pytest.approx(widths[0], rel=0.15)
 
 
 @pytest.mark.parametrize("how", ["oversampled", "balancing weights", "on Dask"])

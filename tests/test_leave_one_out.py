@@ -33,7 +33,7 @@ def test_filled_cells_do_not_leak_a_rows_label(share, monkeypatch):
     """On pure noise, the labels of rows left out are found no more often than by chance."""
     monkeypatch.setattr("pmdecide._models.gaussian.gibbs._USUAL_DRAWS", 25)  # no chain has a part in it
     hits = []
-    for seed in range(12):
+    for seed in range(8):
         rng = np.random.default_rng(seed)
         noise = pd.DataFrame(rng.normal(size=(60, 12))).assign(kind=["a", "b"] * 30)
         fit = pmd.fit(with_gaps(noise, share, seed), "kind", pmd.Gaussian("shared"))

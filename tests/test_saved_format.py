@@ -33,6 +33,8 @@ def folder(tmp_path_factory):
         fit = pmd.load(TESTS / "fixtures" / "version-1" / f"{kind}.nc")
         fit.save(folder / f"{kind}.nc", training_rows=kind in KINDS_WITH_ROWS)
     pmd.fit(with_gaps(fish(), 0.25), "kind", pmd.Gaussian(), draws=5).save(folder / "much-missing.nc")
+    grouped = pmd.fit(fish(), "kind", pmd.Gaussian(), groups=np.arange(73) // 3, draws=5)
+    grouped.save(folder / "groups.nc", training_rows=True)
     recurring = fish(sizes={"pike": 150, "carp": 150}).assign(weight=np.geomspace(1, 100, 300))
     recurring.iloc[:5, 0] = 1e4
     with pytest.warns(pmd.DataWarning, match="recur"):

@@ -13,7 +13,7 @@ def fold_numbers(dataset: Dataset, n_folds: int) -> Ints:
     _, unit_of_row = np.unique(numbers, return_inverse=True)
     n_classes = len(dataset.classes)
     sizes = np.bincount(unit_of_row)
-    keys = np.bincount(unit_of_row, _row_keys(dataset)) / sizes
+    keys = np.bincount(unit_of_row, _row_keys(dataset, 1 / sizes[unit_of_row])) / sizes
     cells = np.bincount(unit_of_row * n_classes + dataset.labels, minlength=len(sizes) * n_classes)
     commonest_labels = cells.reshape(-1, n_classes).argmax(axis=1)
     folds = np.empty(len(sizes), int)
@@ -25,7 +25,7 @@ def fold_numbers(dataset: Dataset, n_folds: int) -> Ints:
     return folds[unit_of_row]
 
 
-def _row_keys(dataset: Dataset) -> Floats:
+def _row_keys(dataset: Dataset, shares_of_unit: Floats) -> Floats:
     """They follow the cells' ranks, so that no order of rows, columns or labels matters."""
     numbers, codes = dataset.rows.block()
     keys = np.zeros(len(dataset))
@@ -34,5 +34,5 @@ def _row_keys(dataset: Dataset) -> Floats:
         if len(values) > 1:
             keys += np.sqrt(ranks + 2.0)  # roots make it rare that different rows tie
     for column in codes:
-        keys += np.cbrt(np.bincount(column + 2)[column + 2])
+        keys += np.cbrt(np.bincount(column + 2, shares_of_unit)[column + 2])
     return keys

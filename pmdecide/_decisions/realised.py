@@ -115,7 +115,11 @@ class Realised:
 
         scores = in_parallel(score, range(len(self._policies)), self._problem.progress_label("Evaluating"))
         means, difference_draws = zip(*scores, strict=True)
-        counts = truth.weights * truth.class_counts.sum() if truth.reweighted else truth.counts
+        # Dependent rows count for less than one each, but the table still shows them all.
+        total = max(truth.class_counts.sum(), len(truth.labels))
+        counts = (
+            truth.weights * total if truth.reweighted else truth.counts * (total / truth.class_counts.sum())
+        )
         return PolicyCosts(
             costs=np.array([mean.estimate for mean in means]),
             expected_draws=np.array([mean.expected_draws for mean in means]),

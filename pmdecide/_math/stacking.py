@@ -13,6 +13,8 @@ from scipy.special import softmax
 from pmdecide._math.arrays import TINY, Floats, Ints
 
 _PRIOR_STRENGTH = 3.0  # on KL(weights ‖ prior), because the best of many scores is partly luck
+# Of the weights' Dirichlet prior. It is sparse, because any one member may well be the right one.
+_PRIOR_CONCENTRATION = 0.1
 _MOST_ITERATIONS = 100  # a bound on the time that stacking takes; it usually needs about ten
 _TOLERANCE = 1e-6  # stacking stops at this relative gain, far inside the noise of the score
 
@@ -64,7 +66,7 @@ def stack(
     pooled = weights @ label_probabilities[members]
     gain = float(row_weights @ (np.log(pooled) - log_prevalence[labels, np.arange(len(labels))]))
     if len(members) == 1:
-        return Pool(members, weights, _PRIOR_STRENGTH, 1.0, gain)
+        return Pool(members, weights, _PRIOR_CONCENTRATION, 1.0, gain)
     factor = _common_factor(probabilities[members], weights, log_prevalence, labels, row_weights)
     concentration = _concentration(label_probabilities[members], weights, row_weights)
     return Pool(members, weights, concentration, factor, gain)
@@ -74,12 +76,13 @@ def _concentration(label_probabilities: Floats, weights: Floats, row_weights: Fl
     """The Dirichlet concentration that leaves the pool's predictions as uncertain as the posterior does.
 
     By Laplace's approximation, the weights' variance along each principal direction of the rows'
-    information is that of one multinomial trial, divided by 1 + prior strength + information. A
+    information is that of one multinomial trial, divided by 1 + prior concentration + information. A
     Dirichlet divides all by 1 + concentration. Directions count by how far they move the predictions.
+    The information is discounted for luck as the scores are in stacking.
     """
     scores = np.sqrt(weights)[:, None] * (label_probabilities / (weights @ label_probabilities) - 1)
     information = np.linalg.eigvalsh((scores * row_weights) @ scores.T).clip(min=TINY)
-    variances = 1 / (1 + _PRIOR_STRENGTH + information)
+    variances = 1 / (1 + _PRIOR_CONCENTRATION + information / _PRIOR_STRENGTH)
     return float(1 / np.average(variances, weights=information) - 1)
 
 

@@ -10,13 +10,16 @@ from pmdecide._data.folds import fold_numbers
 from pmdecide._math.arrays import Floats
 from pmdecide._math.blocks import progress
 from pmdecide._models.base import ModelSpec
+from pmdecide._models.pattern_calibration import is_complete
 from pmdecide._models.sampling import Sampling
 
 # Choosing among a hundred candidates flatters the log score by a few nats in all. That is about 1% of
 # what labels with this entropy have to tell.
 _ENTROPY_BEYOND_FLATTERY = 350.0
 # More folds lose fewer rows, which matters most where they are few and fitting is quick.
-_FOLDS, _FOLDS_FOR_FEW_CELLS, _FEW_CELLS = 5, 10, 5000
+_FOLDS = 5
+_FOLDS_FOR_QUICK_FITS = 10
+_FEW_CELLS = 5000
 _LEAST_UNITS = 4  # fewer leave a fold too little to fit
 
 
@@ -30,7 +33,8 @@ def choosing_could_flatter(dataset: Dataset, class_counts: Floats) -> bool:
 def cross_validated(spec: ModelSpec, dataset: Dataset, prevalence: Floats, sampling: Sampling) -> Floats:
     """P(class | row) under `prevalence`, `(K, n)`, each from a fit to the other folds (Stone, 1974)."""
     n_cells = len(dataset) * len(dataset.schema.features)
-    numbers = fold_numbers(dataset, _FOLDS_FOR_FEW_CELLS if n_cells <= _FEW_CELLS else _FOLDS)
+    is_quick = n_cells <= _FEW_CELLS and dataset.groups is None and is_complete(dataset.rows.block())
+    numbers = fold_numbers(dataset, _FOLDS_FOR_QUICK_FITS if is_quick else _FOLDS)
     folds = np.unique(numbers).tolist()
     quiet = replace(sampling, progressbar=False)
     probabilities = np.empty((len(dataset.classes), len(dataset)))
