@@ -4,15 +4,18 @@ With more features than rows, each row that a covariance lacks raises its densit
 out then looks most like its own class even if the features are noise, and no new row will.
 """
 
+import math
+
 import numpy as np
 
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.conjugate import NormalWishart, combined_dof
-from pmdecide._math.densities import MultivariateT, radial_log_density
+from pmdecide._math.densities import radial_log_density
 from pmdecide._math.leave_one_out import LEAST_REMAINDER, Downdate
 from pmdecide._math.moments import rows_by_class
 
 _QUANTILES = (np.arange(4) + 0.5) / 4  # of leverage; four rows there stand for all
+_MOST_CLASS_ROWS = 64  # enough for a mean
 _LEAST_ROWS = 3  # to leave two out and keep one
 _ROWS_PER_FEATURE = 2  # with more in every class, the gain is a small fraction of a nat
 
@@ -26,13 +29,25 @@ def class_size_gains(posterior: NormalWishart, rows: Downdate, pooling: float, n
     gains = np.zeros(n_classes)
     if posterior.shared or posterior.strength.min() > _ROWS_PER_FEATURE * d or not rows.taken.any():
         return gains
-    scale = MultivariateT(posterior.mean, posterior.factor)
+    rows = _some_of_each_class(rows, n_classes)
     residuals = np.ascontiguousarray(rows.x.T) - posterior.mean[rows.labels]
     for k, own in rows_by_class(rows.labels, n_classes):
         if _LEAST_ROWS <= len(own) < len(residuals):
-            white, _ = scale.whiten(residuals, k, rows.missing)
+            white, _ = posterior.metric.whiten(residuals, k, rows.missing)
             gains[k] = _gain(posterior, rows, white, own, pooling, nu)
     return gains
+
+
+def _some_of_each_class(rows: Downdate, n_classes: int) -> Downdate:
+    parts = [
+        own[:: math.ceil(len(own) / _MOST_CLASS_ROWS)] for _, own in rows_by_class(rows.labels, n_classes)
+    ]
+    kept = np.concatenate(parts)
+    if len(kept) == len(rows.labels):
+        return rows
+    taken = np.broadcast_to(rows.taken, rows.labels.shape)
+    mass = np.broadcast_to(rows.mass, rows.labels.shape)
+    return Downdate.of(rows.x[:, kept], rows.labels[kept], taken[kept], mass[kept])
 
 
 def _typical(rows: Ints, lengths: Floats) -> Ints:

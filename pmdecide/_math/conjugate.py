@@ -81,6 +81,11 @@ class NormalWishart:
     def factor(self) -> Floats:
         return np.linalg.cholesky(self.scale)
 
+    @cached_property
+    def metric(self) -> MultivariateT:
+        """Measures rows from the means by the scale. It is kept, as its inverse is costly."""
+        return MultivariateT(self.mean, self.factor)
+
     @property
     def spare_dof(self) -> Floats:
         """The predictive's degrees of freedom, `(G, 1)`, which integrating out features leaves alone."""

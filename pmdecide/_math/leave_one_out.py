@@ -99,7 +99,7 @@ def _inner_products(posterior: NormalWishart, rows: Downdate) -> Floats:
 
     r is a row's residual from class k and u that from its own class, both whitened by class k's scale.
     """
-    scale = MultivariateT(posterior.mean, posterior.factor)
+    scale = posterior.metric
     x = np.ascontiguousarray(rows.x.T)
     own_residuals = x - posterior.mean[rows.labels]
     products = np.empty((4, len(posterior.mean), len(x)))

@@ -12,7 +12,7 @@ from quality import load
 import pmdecide as pmd
 
 EVEN = {0: 0.5, 1: 0.5}
-REAL = ["MASS/biopsy class", "DAAG/ais sex", "MASS/Pima.te type", "dslabs/olive area", "DAAG/spam7 yesno"]
+REAL = ["MASS/biopsy class ID", "DAAG/ais sex", "MASS/Pima.te type", "dslabs/olive area", "DAAG/spam7 yesno"]
 
 
 def fit(X, y, **options):

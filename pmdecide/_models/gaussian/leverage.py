@@ -8,7 +8,6 @@ from scipy import special
 
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
-from pmdecide._math.densities import MultivariateT
 from pmdecide._math.missing import MissingPattern
 from pmdecide._math.moments import rows_by_class
 from pmdecide._models.base import Influence
@@ -35,7 +34,7 @@ def leverage(posterior: Conjugate, x: Floats, labels: Ints) -> Influence:
 
 def _squared_lengths(posterior: NormalWishart, residuals: Floats, groups: Ints) -> Floats:
     """Of `residuals` `(n, d)`, each measured by the scatter of its group."""
-    scatter = MultivariateT(posterior.mean, posterior.factor)
+    scatter = posterior.metric
     squared = np.empty(len(groups))
     for group, rows in rows_by_class(groups, len(posterior.scale)):
         white, _ = scatter.whiten(residuals[rows], group, MissingPattern.of(residuals[rows]))
