@@ -116,7 +116,7 @@ class Realised:
         scores = in_parallel(score, range(len(self._policies)), self._problem.progress_label("Evaluating"))
         means, difference_draws = zip(*scores, strict=True)
         # Dependent rows count for less than one each, but the table still shows them all.
-        total = max(truth.class_counts.sum(), len(truth.labels))
+        total = max(float(truth.class_counts.sum()), len(truth.labels))
         counts = (
             truth.weights * total if truth.reweighted else truth.counts * (total / truth.class_counts.sum())
         )
