@@ -212,15 +212,16 @@ class Dataset:
         return np.ones(len(self)) if self.weights is None else self.weights
 
     def with_units(self) -> Self:
+        return self if self.units is not None else replace(self, units=self._found_units())
+
+    def _found_units(self) -> Units:
         if self.units is not None:
-            return self
-        units = Units.of(self.rows.block(), self.labels, self.given_weights, self.groups, len(self.classes))
-        return replace(self, units=units)
+            return self.units
+        return Units.of(self.rows.block(), self.labels, self.given_weights, self.groups, len(self.classes))
 
     def without_copies(self) -> Self:
         """The same likelihood from fewer rows: each row that is one unit with its copies takes their weight."""
-        units = self.with_units().units
-        assert units is not None
+        units = self._found_units()
         _, first_rows, unit_of_row = np.unique(units.numbers, return_index=True, return_inverse=True)
         is_whole = np.isclose(np.bincount(unit_of_row, self.given_weights)[unit_of_row], units.with_copies)
         kept = np.flatnonzero(~is_whole | (first_rows[unit_of_row] == np.arange(len(self))))
@@ -232,8 +233,7 @@ class Dataset:
     @cached_property
     def taken(self) -> Floats:
         """The weight `(n,)` that leaves the likelihood when a row is left out with its copies."""
-        units = self.with_units().units
-        assert units is not None
+        units = self._found_units()
         return (
             units.with_copies
             if self.class_scale is None
@@ -243,8 +243,7 @@ class Dataset:
     @cached_property
     def effective_counts(self) -> Floats:
         """The user's weights `(n,)`, scaled to sum to the number of independent rows that they are worth."""
-        units = self.with_units().units
-        assert units is not None
+        units = self._found_units()
         return self.given_weights / np.average(units.for_features, weights=self.given_weights)
 
     def scaled(self, class_scale: Floats) -> Self:

@@ -36,12 +36,6 @@ class Responsibilities(NamedTuple):
         weights = np.ones(len(labels)) if weights is None else weights
         return cls(np.arange(len(labels), dtype=np.uint32), labels, weights, n_components)
 
-    @classmethod
-    def of_table(cls, table: Floats) -> Self:
-        """From the full table, `(C, n)`."""
-        components, rows = np.nonzero(table)
-        return cls(rows, components, table[components, rows], len(table))
-
 
 @dataclass(frozen=True, eq=False)
 class Moments:

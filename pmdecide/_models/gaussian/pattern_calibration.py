@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from pmdecide._math.arrays import TINY, Bools, Floats, Ints
-from pmdecide._math.calibration import Calibration, calibrate
 from pmdecide._math.pattern_calibration import PatternFactors, trial_patterns
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer
@@ -88,20 +87,15 @@ class PatternTrial:
         usual_size = self.patterns.usual_size
         if usual_size < 2 or model.calibration.inverse_temperature == 0:
             return model
-        factors = Deferred(lambda: self.factors())
+        factors = Deferred(self.factors)
         return replace(model, pattern_calibration=PatternCalibration(usual_size, factors))
 
     def factors(self) -> PatternFactors:
         patterns = self.patterns
-        usual = self._calibration(self.scorer.log_likelihood(self.spec))
+        usual = patterns.validation.score(self.spec, self.scorer).calibration
         marginals = self.scorer.marginal_log_likelihoods(self.spec, map(self._positions, patterns.shown))
-        calibrations = [self._calibration(scores) for scores in marginals]
+        calibrations = [patterns.validation.calibrated(scores).calibration for scores in marginals]
         return PatternFactors.fit(patterns.observed_shares, calibrations, usual, patterns.usual_size)
-
-    def _calibration(self, log_likelihood: Floats) -> Calibration:
-        validation = self.patterns.validation
-        labels = validation.rows.labels
-        return calibrate(log_likelihood, validation.log_prevalence, labels, validation.weights).calibration
 
     def _positions(self, pattern: Bools) -> tuple[Ints, Ints]:
         """Of the pattern's features, in the design matrix and among the factors."""

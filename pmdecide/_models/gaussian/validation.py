@@ -39,7 +39,7 @@ class ValidationSample:
     rows: LabelledBlock
     weights: Floats
     log_prevalence: Floats
-    is_whole: bool = True
+    is_whole: bool
 
     @classmethod
     def of(cls, source: DataSource, summary: DataSummary) -> Self:
@@ -76,6 +76,8 @@ class ValidationSample:
 
     def score(self, spec: MemberSpec, scorer: LeaveOneOutScorer, start: float = 1.0) -> CalibratedScore:
         """The search for the inverse temperature begins at `start`."""
-        return calibrate(
-            scorer.log_likelihood(spec), self.log_prevalence, self.rows.labels, self.weights, start
-        )
+        return self.calibrated(scorer.log_likelihood(spec), start)
+
+    def calibrated(self, log_likelihood: Floats, start: float = 1.0) -> CalibratedScore:
+        """From the scored rows' `log_likelihood` `(K, n)`."""
+        return calibrate(log_likelihood, self.log_prevalence, self.rows.labels, self.weights, start)
