@@ -3,6 +3,9 @@
 A cotangent is the gradient of the log posterior for one of an operation's outputs; `pullback` turns the
 cotangents into gradients for the inputs. Every input is copied before a kernel sees it: copies are all
 writable and in C order, so that one compiled version of the kernel serves every graph.
+
+A cotangent for one of the gradients asks for a second derivative. The Hessian is symmetric, so the answer
+is the gradients' derivative along that cotangent.
 """
 
 import inspect
@@ -17,9 +20,10 @@ from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_impl
 from pytensor.graph import Apply, Op, Variable
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from pmdecide._math import kernels, likelihood, whitening
+from pmdecide._math import kernels, likelihood, second_derivatives, whitening
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.likelihood import Terms, log_kernels
+from pmdecide._pymc.curvature import HessianProduct
 from pmdecide._pymc.expressions import Tensor, TensorLike
 
 type OutputCells = list[list[np.ndarray | None]]
@@ -63,6 +67,12 @@ def _is_connected(cotangent: Variable) -> bool:
     return not isinstance(cotangent.type, DisconnectedType)
 
 
+def _or_zeros(cotangents: Sequence[Variable], outputs: Sequence[Tensor]) -> list[Tensor]:
+    """The cotangents, with zeros for the outputs that affect nothing."""
+    pairs = zip(cotangents, outputs, strict=True)
+    return [cotangent if _is_connected(cotangent) else pt.zeros_like(output) for cotangent, output in pairs]
+
+
 def _cache_key(module: ModuleType) -> int:
     """A checksum of all the source that goes into compiling a kernel of `module`, with the compiler's flags."""
     shared_sources = sorted(Path(inspect.getfile(kernels)).parent.glob("*.py"))
@@ -79,6 +89,7 @@ class _LogKernels(Op):
 
     __props__ = ()
     n_parameters = 3
+    n_variables = 5  # in a gradient, the terms' two multipliers may depend on the parameters too
 
     def make_node(self, *inputs: TensorLike) -> Apply:
         tensors = [pt.as_tensor(value) for value in inputs]
@@ -93,27 +104,48 @@ class _LogKernels(Op):
             cell[0] = np.asarray(value)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        is_parameter = [position < self.n_parameters for position in range(len(node.inputs))]
-        return [[connected] * len(node.outputs) for connected in is_parameter]
+        is_variable = [position < self.n_variables for position in range(len(node.inputs))]
+        return [[connected] * len(node.outputs) for connected in is_variable]
 
     def pullback(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Variable]
     ) -> list[Variable]:
-        parameters = inputs[: self.n_parameters]
-        terms = inputs[self.n_parameters :]
-        total_cotangent, term_cotangent, *gradient_cotangents = cotangents
-
-        if any(map(_is_connected, gradient_cotangents)):  # a second derivative is asked for
-            gradients = [grad_not_implemented(self, i, parameter) for i, parameter in enumerate(parameters)]
-        elif _is_connected(term_cotangent):
-            # A term is linear in its two multipliers, so a weighted sum of terms is the sum of other terms.
-            factor = term_cotangent + total_cotangent if _is_connected(total_cotangent) else term_cotangent
-            counts, weights, *other_fields = terms
-            _, _, *gradients = self(*parameters, counts * factor, weights * factor, *other_fields)
+        _, _, *gradient_cotangents = cotangents
+        if any(map(_is_connected, gradient_cotangents)):
+            gradients = self._through_all_outputs(inputs, outputs, cotangents)
         else:
+            gradients = self._through_densities(inputs, outputs, cotangents)
+            multipliers = range(self.n_parameters, self.n_variables)
+            gradients += [grad_not_implemented(self, position, inputs[position]) for position in multipliers]
+        return [*gradients, *(disconnected_type() for _ in inputs[self.n_variables :])]
+
+    def _through_densities(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Variable]
+    ) -> list[Tensor]:
+        """The parameters' gradients by way of the first two outputs."""
+        total_cotangent, term_cotangent, *_ = cotangents
+        if not _is_connected(term_cotangent):
             _, _, *total_gradients = outputs
-            gradients = [total_cotangent * gradient for gradient in total_gradients]
-        return [*gradients, *(disconnected_type() for _ in terms)]
+            return [total_cotangent * gradient for gradient in total_gradients]
+        # A term is linear in its two multipliers, so a weighted sum of terms is the sum of other terms.
+        factor = term_cotangent + total_cotangent if _is_connected(total_cotangent) else term_cotangent
+        mean, covariance, nu, counts, weights, *rows = inputs
+        _, _, *gradients = self(mean, covariance, nu, counts * factor, weights * factor, *rows)
+        return gradients
+
+    def _through_all_outputs(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Variable]
+    ) -> list[Tensor]:
+        """The gradients for the parameters and the multipliers."""
+        product = HessianProduct(
+            second_derivatives.log_kernels_gradients, len(inputs), range(self.n_variables)
+        )
+        gradients = product(*inputs, *_or_zeros(cotangents[2:], outputs[2:]))
+        # Only a node with fixed multipliers has its densities used.
+        if any(map(_is_connected, cotangents[:2])):
+            for position, gradient in enumerate(self._through_densities(inputs, outputs, cotangents)):
+                gradients[position] += gradient
+        return gradients
 
 
 @register_funcify_default_op_cache_key(_LogKernels)
@@ -153,11 +185,12 @@ class _WhiteningOp(Op):
 
     The map has `n_results` results, and gradients for as many arguments, which come first. The kernel's
     four inputs are the map's arguments and then a cotangent for each result; its outputs are the results
-    and then the gradients.
+    and then the gradients. A node serves for one or the other. `curvature` differentiates the gradients.
     """
 
     __props__ = ()
     kernel: _Kernel
+    curvature: HessianProduct
     n_results: int
 
     def output_shapes(self, inputs: Sequence[Tensor]) -> list[_Shape]:
@@ -174,15 +207,17 @@ class _WhiteningOp(Op):
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         n = self.n_results
-        # The gradients depend on every input. Denying that would make second derivatives silently zero.
-        return [[position < n] * n + [True] * n for position in range(len(node.inputs))]
+        variables = self.curvature.variables
+        return [[position < n] * n + [position in variables] * n for position in range(len(node.inputs))]
 
     def pullback(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], cotangents: Sequence[Variable]
     ) -> list[Variable]:
         n = self.n_results
-        if any(map(_is_connected, cotangents[n:])):  # a second derivative is asked for
-            return [grad_not_implemented(self, i, value) for i, value in enumerate(inputs)]
+        if any(map(_is_connected, cotangents[n:])):
+            products = self.curvature(*inputs, *_or_zeros(cotangents[n:], outputs[n:]))
+            by_position = dict(zip(self.curvature.variables, products, strict=True))
+            return [by_position.get(position, disconnected_type()) for position in range(len(inputs))]
         result_cotangents = [
             cotangent if _is_connected(cotangent) else np.zeros(result.type.shape)
             for result, cotangent in zip(outputs[:n], cotangents[:n], strict=True)
@@ -194,6 +229,7 @@ class _WhiteningOp(Op):
 
 class _BartlettCovariance(_WhiteningOp):
     kernel = staticmethod(whitening.bartlett_covariance)
+    curvature = HessianProduct(second_derivatives.bartlett_gradients, n_arguments=4, variables=(0, 3))
     n_results = 1
 
     def output_shapes(self, inputs: Sequence[Tensor]) -> list[_Shape]:
@@ -203,6 +239,7 @@ class _BartlettCovariance(_WhiteningOp):
 
 class _Coloured(_WhiteningOp):
     kernel = staticmethod(whitening.coloured)
+    curvature = HessianProduct(second_derivatives.coloured_gradients, n_arguments=4, variables=range(4))
     n_results = 2
 
     def output_shapes(self, inputs: Sequence[Tensor]) -> list[_Shape]:
