@@ -11,13 +11,13 @@ import xarray as xr
 from pmdecide._data.grouped import Grouped
 from pmdecide._decisions.loss import LossLike, as_loss
 from pmdecide._public.fit import Fit
-from pmdecide._types import ByLabel, Column, Label, Table
+from pmdecide._types import Column, Label, Table
 
 if TYPE_CHECKING:
     import pymc as pm
     from pytensor.tensor import TensorVariable
 
-    from pmdecide._pymc.expressions import TensorLike
+    from pmdecide._pymc.labelled import Parameter
 
 
 def coords(
@@ -54,20 +54,21 @@ def class_conditional(
     data: Table,
     target: Column,
     *,
-    mean: "TensorLike",
-    sd: "TensorLike | None" = None,
-    covariance: "TensorLike | None" = None,
-    chol: "TensorLike | None" = None,
-    nu: "TensorLike | None" = None,
-    prevalence: "TensorLike | ByLabel[float] | None" = None,
+    mean: "Parameter",
+    sd: "Parameter | None" = None,
+    covariance: "Parameter | None" = None,
+    chol: "Parameter | None" = None,
+    nu: "Parameter | None" = None,
+    prevalence: "Parameter | None" = None,
     by: Label | None = None,
     weights: Column | None = None,
 ) -> "TensorVariable":
     """Observe the numeric features, given each row's class, in the model in context.
 
     Missing cells are integrated out. Without `nu`, a gradient's cost does not grow with the rows.
-    Parameters follow the model's coordinates (see `coords`), and are broadcast over what they lack: a
-    variable with named dimensions is matched by them, and anything else from the right.
+    Parameters follow the model's coordinates (see `coords`), and are broadcast over what they lack. A
+    variable with named dimensions is matched by them; a mapping, Series, DataFrame or DataArray by its
+    labels; and anything else from the right.
 
     Args:
         name: The observed variable's name.
@@ -78,7 +79,7 @@ def class_conditional(
         covariance: In place of `sd`, over (`by`, class, feature, feature_bis).
         chol: In place of `covariance`, its Cholesky factor.
         nu: Makes the classes Student-t, with these degrees of freedom.
-        prevalence: Over (`by`, class), or a mapping by class. If given, the labels are observed too.
+        prevalence: Shares over (`by`, class) that sum to one. If given, the labels are observed too.
         by: A column that puts rows into groups, such as sites. It is not a feature.
         weights: As for `fit`.
 
@@ -108,12 +109,12 @@ def class_conditional(
 def class_probabilities(
     new: Table,
     *,
-    mean: "TensorLike",
-    prevalence: "TensorLike | ByLabel[float]",
-    sd: "TensorLike | None" = None,
-    covariance: "TensorLike | None" = None,
-    chol: "TensorLike | None" = None,
-    nu: "TensorLike | None" = None,
+    mean: "Parameter",
+    prevalence: "Parameter",
+    sd: "Parameter | None" = None,
+    covariance: "Parameter | None" = None,
+    chol: "Parameter | None" = None,
+    nu: "Parameter | None" = None,
     by: Label | None = None,
 ) -> "TensorVariable":
     """P(class | numeric features, parameters) for new rows, as an expression in the model in context.
@@ -123,7 +124,7 @@ def class_probabilities(
     Args:
         new: A table with the model's features, and with the column `by` if one is named.
         mean: Over (`by`, class, feature).
-        prevalence: Over (`by`, class), or a mapping by class.
+        prevalence: Shares over (`by`, class) that sum to one.
         sd: For independent features, over (`by`, class, feature).
         covariance: In place of `sd`, over (`by`, class, feature, feature_bis).
         chol: In place of `covariance`, its Cholesky factor.
@@ -171,7 +172,7 @@ def risk(probabilities: "TensorVariable", loss: LossLike | None = None) -> "Tens
         array([[0.45, 0.95],
                [3.6 , 0.6 ]])
     """
-    from pmdecide._models.sampled.own_model import model_classes
+    from pmdecide._pymc.expressions import model_classes
 
     classes = model_classes()
     _, costs = as_loss(loss, classes)._fixed_costs(classes)
@@ -183,7 +184,8 @@ def from_pymc(idata: xr.DataTree, model: "pm.Model | None" = None, *, group: Lab
 
     Args:
         idata: What `pm.sample` returned.
-        model: The model; by default, the one in context.
+        model: The model; by default, the one in context. It may be nested, or a copy, as from `pm.do`
+            or `pm.observe`. A parameter that it fixes has that value, whatever `idata` holds.
         group: Where the likelihood has a `by`, the level to decide for. It may be one that the
             model's coordinate lists and no row has, such as a new site.
 

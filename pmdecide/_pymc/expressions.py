@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
@@ -47,6 +48,11 @@ def shape_of(dims: Sequence[str]) -> tuple[int, ...]:
     return tuple(len(coords[dim]) for dim in dims)
 
 
+def model_classes() -> pd.Index:
+    """The classes of the model in context, in its order."""
+    return pd.Index(list(pm.modelcontext(None).coords["class"]))
+
+
 def aligned(value: TensorLike, dims: Sequence[str], what: str) -> Tensor:
     """`value` with an axis for each of `dims`, of length one where it does not vary.
 
@@ -54,7 +60,7 @@ def aligned(value: TensorLike, dims: Sequence[str], what: str) -> Tensor:
     right. `what` names the value in errors.
     """
     tensor = pt.as_tensor(value)
-    own_dims = pm.modelcontext(None).named_vars_to_dims.get(tensor.name)
+    own_dims = pm.modelcontext(None).root.named_vars_to_dims.get(tensor.name)
     if own_dims and set(own_dims) <= set(dims):
         new_axis = "x"
         tensor = tensor.dimshuffle([own_dims.index(dim) if dim in own_dims else new_axis for dim in dims])

@@ -153,8 +153,7 @@ def observe_features(
         return parameters[0], parameters[1], own_nu, parameters[len(density_parameters) :]
 
     def log_density(value: Tensor, *parameters: Tensor) -> Tensor:
-        if not (isinstance(value, pt.TensorConstant) and np.array_equal(value.data, x, equal_nan=True)):
-            raise NotImplementedError(f"{name!r} has a log density only at the rows that it was made from.")
+        refuse_other_rows(name, value, x)
         mean, spread, nu, shares = unpack(parameters)
         by_row = likelihood.row_log_densities(mean, spread, nu)
         total = likelihood.log_likelihood(mean, spread, nu)
@@ -175,6 +174,7 @@ def observe_labels(name: str, outcomes: Sequence[CategoricalOutcome], weights: F
     labels = outcomes[0].cells
 
     def log_density(value: Tensor, *shares: Tensor) -> Tensor:
+        refuse_other_rows(name, value, labels)
         return _plus_outcomes(0.0, 0.0, outcomes, shares, weights)
 
     def draw(rng: Rng, prevalence: Tensor, *_: Tensor) -> tuple[Rng, Tensor]:
@@ -183,6 +183,15 @@ def observe_labels(name: str, outcomes: Sequence[CategoricalOutcome], weights: F
     parameters = [outcome.shares for outcome in outcomes]
     variable = random_variable("ClassConditional", parameters, draw, log_density, start=labels, ndim_supp=0)
     return pm.modelcontext(None).register_rv(variable, name, observed=labels, dims=dim)
+
+
+def refuse_other_rows(name: str, value: Tensor, rows: np.ndarray) -> None:
+    """Refuse to observe the variable `name` at anything but `rows`, which its log density has built in."""
+    if not (isinstance(value, pt.TensorConstant) and np.array_equal(value.data, rows, equal_nan=True)):
+        raise NotImplementedError(
+            f"{name!r} has a log density only at the rows that it was made from, so `pm.observe` cannot give "
+            "it others. Give the new table to `fit` or to `class_conditional`."
+        )
 
 
 def _plus_outcomes(

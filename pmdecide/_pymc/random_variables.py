@@ -49,10 +49,11 @@ def random_variable(
 
 
 class _CustomVariable(SymbolicRandomVariable):
-    """A random variable that carries its own log density and starting point."""
+    """A random variable that carries its own log density and starting point; and what it was made from."""
 
     log_density: Callable[..., Tensor]
     start: np.ndarray
+    origin: object = None
 
     def update(self, node: Apply) -> dict[Rng, Rng]:
         """The generator, and the state that it has after a draw."""

@@ -17,6 +17,7 @@ from pmdecide._models.ensemble.names import member_name
 from pmdecide._models.tree import PosteriorVariable
 from pmdecide._pymc.expressions import Tensor
 from pmdecide._pymc.known_sum import with_sum
+from pmdecide._pymc.likelihood import refuse_other_rows
 from pmdecide._pymc.random_variables import random_variable
 from pmdecide._pymc.transforms import in_data_units
 
@@ -119,7 +120,13 @@ def _observe(
         if share < 1:
             pm.Potential(member_name(number, "rest_of_likelihood"), (1 - share) * member.log_density.sum())
 
+    name = "features" if len(columns) else "labels"
+    observed = (
+        np.ascontiguousarray(rows.block.numbers[columns].T) if len(columns) else rows.labels.astype(int)
+    )
+
     def log_density(value: Tensor, by_row: Tensor, total: Tensor, *_: Tensor) -> Tensor:
+        refuse_other_rows(name, value, observed)
         return with_sum(by_row, total)
 
     def draw_features(rng: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
@@ -137,10 +144,8 @@ def _observe(
 
     parameters = [by_row, total, joint["prevalence"], weight, *(member.rows for member in members)]
     if len(columns):
-        x = np.ascontiguousarray(rows.block.numbers[columns].T)
-        variable = random_variable("Ensemble", parameters, draw_features, log_density, x, 1)
-        joint.register_rv(variable, "features", observed=pt.constant(x), dims=("row", "feature"))
+        variable = random_variable("Ensemble", parameters, draw_features, log_density, observed, 1)
+        joint.register_rv(variable, name, observed=pt.constant(observed), dims=("row", "feature"))
     else:
-        labels = rows.labels.astype(int)
-        variable = random_variable("Ensemble", parameters, draw_labels, log_density, labels, 0)
-        joint.register_rv(variable, "labels", observed=labels, dims="row")
+        variable = random_variable("Ensemble", parameters, draw_labels, log_density, observed, 0)
+        joint.register_rv(variable, name, observed=observed, dims="row")

@@ -1,16 +1,13 @@
 """From a PyMC model of the user's own, and its posterior draws, to a fit."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pymc as pm
 import xarray as xr
-from pymc.pytensorf import compile as compile_graph
 
 from pmdecide._data.dataset import Dataset, DataSummary, summarise_data
 from pmdecide._data.levels import positions
-from pmdecide._math.arrays import Floats
 from pmdecide._math.parameters import Parameters
 from pmdecide._messages import listed, quoted
 from pmdecide._models.design import Design
@@ -20,13 +17,15 @@ from pmdecide._models.gaussian.priors import PartialPrior, is_shared
 from pmdecide._models.gaussian.statistics import gather_statistics
 from pmdecide._models.named import Gaussian, StudentT
 from pmdecide._models.proportions import Proportions, default_prevalence, level_proportions
-from pmdecide._models.sampled.model import SampledModel, flat_draws
+from pmdecide._models.sampled.model import SampledModel
 from pmdecide._models.sampled.nuts import read_trace
+from pmdecide._models.sampled.own_draws import evaluate, posterior_of
 from pmdecide._models.sampled.own_model import Observation, observation_in
 from pmdecide._models.sampled.pymc_prior import PyMCPrior
 from pmdecide._models.sampling import Sampling
-from pmdecide._pymc.expressions import UNCOMPILED, Tensor
+from pmdecide._pymc.expressions import Tensor
 from pmdecide._pymc.geometry import is_correlated
+from pmdecide._pymc.parameter_checks import check_drawn_shares
 from pmdecide._types import Label
 
 _NO_ROWS_NOTE = (
@@ -41,7 +40,9 @@ def fit_from_draws(tree: xr.DataTree, model: pm.Model | None, group: Label | Non
     table = observation.table
     group_position = _group_position(model, table.by, group)
     expressions = _group_parameters(observation, group_position)
-    draws = _evaluate(expressions, model, tree["posterior"].to_dataset())
+    draws = evaluate(expressions, model.root, posterior_of(tree))
+    if "prevalence" in draws:
+        check_drawn_shares(draws["prevalence"])
 
     rows = np.flatnonzero(observation.groups == group_position)
     # A group with no rows of its own is described by the other groups' rows.
@@ -64,8 +65,8 @@ def fit_from_draws(tree: xr.DataTree, model: pm.Model | None, group: Label | Non
         covariance_type=covariance_type,
         statistics=statistics,
         parameters=Parameters(draws["mean"], factor, draws.get("nu")),
-        trace=read_trace(tree, model),
-        prior_lines=tuple(_prior_line(variable) for variable in model.free_RVs),
+        trace=read_trace(tree, model.root),
+        prior_lines=tuple(_prior_line(variable) for variable in model.root.free_RVs),
         written=written,
     )
 
@@ -108,27 +109,6 @@ def _group_parameters(observation: Observation, group_position: int) -> dict[str
     if observation.prevalence is not None:
         parameters["prevalence"] = observation.prevalence[group_position][observation.classes]
     return parameters
-
-
-def _evaluate(expressions: Mapping[str, Tensor], model: pm.Model, posterior: xr.Dataset) -> dict[str, Floats]:
-    """Each expression under every draw of the model's free variables, `(S, ...)`."""
-    absent = [variable.name for variable in model.free_RVs if variable.name not in posterior]
-    if absent:
-        raise ValueError(
-            f"The posterior lacks {listed(absent)}. Give the draws that `pm.sample` made of this model."
-        )
-    model_order = {
-        dim: list(labels) for dim, labels in model.coords.items() if labels and dim in posterior.dims
-    }
-    posterior = posterior.sel(model_order)
-    free_draws = [flat_draws(posterior[variable.name]) for variable in model.free_RVs]
-
-    function = compile_graph(
-        model.free_RVs, list(expressions.values()), mode=UNCOMPILED, on_unused_input="ignore"
-    )
-    by_draw = [function(*draw) for draw in zip(*free_draws, strict=True)]
-    by_expression = zip(*by_draw, strict=True)
-    return {name: np.array(values, float) for name, values in zip(expressions, by_expression, strict=True)}
 
 
 def _design(dataset: Dataset, summary: DataSummary) -> Design:

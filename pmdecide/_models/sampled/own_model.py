@@ -5,12 +5,11 @@ class in one group, and has the position group × K + class. Groups, classes and
 order of the model's coordinates, which need not be the table's.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -20,9 +19,16 @@ from pmdecide._data.levels import positions
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import CovarianceType, Ints
 from pmdecide._messages import listed, quoted
-from pmdecide._pymc.expressions import Tensor, TensorLike, aligned, shape_of
-from pmdecide._pymc.likelihood import CategoricalOutcome, ClassConditionalLikelihood, observe_features
-from pmdecide._types import ByLabel, Label, Table
+from pmdecide._pymc.expressions import Tensor, shape_of
+from pmdecide._pymc.labelled import Parameter, read_parameter
+from pmdecide._pymc.likelihood import (
+    CategoricalOutcome,
+    ClassConditionalLikelihood,
+    observe_features,
+    refuse_other_rows,
+)
+from pmdecide._pymc.parameter_checks import check_covariances, check_finite, checked_shares
+from pmdecide._types import Label, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +43,22 @@ class Components:
     def read(
         cls,
         by: Label | None,
-        mean: TensorLike,
-        sd: TensorLike | None,
-        covariance: TensorLike | None,
-        chol: TensorLike | None,
+        mean: Parameter,
+        sd: Parameter | None,
+        covariance: Parameter | None,
+        chol: Parameter | None,
     ) -> Self:
         """From the user's parameters. The axes that they lack tell the covariance type."""
         spreads = [spread for spread in (sd, covariance, chol) if spread is not None]
         if len(spreads) != 1:
             raise ValueError("Give exactly one of `sd` (independent features), `covariance` and `chol`.")
         dims = (*_component_dims(by), "feature")
-        means = _by_component(aligned(mean, dims, "`mean`"), by, ("feature",))
+        means = _by_component(read_parameter(mean, dims, "`mean`"), by, ("feature",))
+        check_finite(means, "`mean`")
 
         if sd is not None:
-            sds = aligned(sd, dims, "`sd`")
+            sds = read_parameter(sd, dims, "`sd`")
+            check_finite(sds, "`sd`", positive=True)
             is_spherical = sds.type.shape[-2:] == (1, 1)
             return cls(
                 means, _by_component(sds, by, ("feature",)), "spherical" if is_spherical else "diagonal"
@@ -60,6 +68,7 @@ class Components:
         is_shared = matrices.type.shape[-3] == 1
         covariances = matrices if chol is None else matrices @ matrices.mT
         covariances = _by_component(covariances, by, ("feature", "feature"))
+        check_covariances(covariances, "covariance" if chol is None else "chol @ chol.T")
         return cls(means, covariances, "shared" if is_shared else "full")
 
 
@@ -103,17 +112,12 @@ def check_coords(table: Grouped) -> None:
         _positions_in_model(dim, labels, allow_others=dim == str(table.by))
 
 
-def model_classes() -> pd.Index:
-    """The classes of the model in context, in its order."""
-    return pd.Index(list(pm.modelcontext(None).coords["class"]))
-
-
 def observe(
     name: str,
     table: Grouped,
     components: Components,
-    prevalence: TensorLike | ByLabel[float] | None,
-    nu: TensorLike | None,
+    prevalence: Parameter | None,
+    nu: Parameter | None,
 ) -> Tensor:
     """Add the rows as the observed variable `name`. Given a `prevalence`, their labels are observed too."""
     training = table.training
@@ -130,41 +134,47 @@ def observe(
     likelihood = ClassConditionalLikelihood(x, component_of_row, component_of_row, rows.row_weights)
     shares = None if prevalence is None else _read_prevalence(prevalence, table.by)
     outcomes = [] if shares is None else [CategoricalOutcome(shares, component_of_row)]
-    nu = None if nu is None else aligned(nu, (), "`nu`")
+    nu = _read_nu(nu)
 
-    row_dim = f"{name}_row"
+    row_dim = pm.modelcontext(None).name_for(f"{name}_row")
     pm.modelcontext(None).add_coord(row_dim, coordinate(training.rows.index))
     variable = observe_features(
         name, likelihood, components.mean, components.spread, nu, outcomes, dims=(row_dim, "feature")
     )
-    variable.tag.pmdecide = Observation(table, classes, features, groups, components, shares, nu)
+    # Copies of a model keep a variable's operation, where some lose its tag.
+    variable.owner.op.origin = Observation(table, classes, features, groups, components, shares, nu)
     return variable
 
 
 def observation_in(model: pm.Model) -> Observation:
     """What `observe` left in the model, where it must have been called once."""
-    found = [variable for variable in model.observed_RVs if hasattr(variable.tag, "pmdecide")]
+    found = [variable for variable in model.observed_RVs if _is_class_conditional(variable)]
     if len(found) != 1:
         raise ValueError(f"The model must hold one `class_conditional(...)`, but it holds {len(found)}.")
     (variable,) = found
-    tagged: Observation = variable.tag.pmdecide
+    original: Observation = variable.owner.op.origin
+    refuse_other_rows(variable.name, model.rvs_to_values[variable], variable.owner.op.start)
 
-    # In a copy of a model, as from `pm.do`, the tag still holds the original's expressions.
+    # In a copy of a model, as from `pm.do`, only the variable's inputs are the copy's own expressions.
     _rng, mean, spread, *optional = variable.owner.inputs
     return replace(
-        tagged,
-        components=replace(tagged.components, mean=mean, spread=spread),
-        nu=None if tagged.nu is None else optional[0],
-        prevalence=None if tagged.prevalence is None else optional[-1],
+        original,
+        components=replace(original.components, mean=mean, spread=spread),
+        nu=None if original.nu is None else optional[0],
+        prevalence=None if original.prevalence is None else optional[-1],
     )
+
+
+def _is_class_conditional(variable: Tensor) -> bool:
+    return isinstance(getattr(variable.owner.op, "origin", None), Observation)
 
 
 def probabilities(
     new: Table,
     by: Label | None,
     components: Components,
-    prevalence: TensorLike | ByLabel[float],
-    nu: TensorLike | None,
+    prevalence: Parameter,
+    nu: Parameter | None,
 ) -> Tensor:
     """P(class | row, parameters) by Bayes' rule, `(n, K)`."""
     coords = pm.modelcontext(None).coords
@@ -181,7 +191,7 @@ def probabilities(
     x = np.repeat(rows.block().numbers.T, n_classes, axis=0)
     component_of_row = (groups[:, None] * n_classes + np.arange(n_classes)).ravel()
     likelihood = ClassConditionalLikelihood(x, component_of_row, component_of_row, np.ones(len(x)))
-    log_densities = likelihood.row_log_densities(components.mean, components.spread, nu)
+    log_densities = likelihood.row_log_densities(components.mean, components.spread, _read_nu(nu))
     log_prevalence = pt.log(_read_prevalence(prevalence, by))[groups]
     return pt.special.softmax(log_densities.reshape((len(rows), n_classes)) + log_prevalence, axis=1)
 
@@ -198,23 +208,28 @@ def _by_component(parameter: Tensor, by: Label | None, last_dims: tuple[str, ...
     return in_full.reshape((np.prod(component_shape), *last_shape))
 
 
-def _square_matrices(value: TensorLike, dims: tuple[str, ...], what: str) -> Tensor:
+def _square_matrices(value: Parameter, dims: tuple[str, ...], what: str) -> Tensor:
     """`value` aligned with `dims` and "feature_bis". It may not be broadcast over the features."""
-    matrices = aligned(value, (*dims, "feature_bis"), what)
+    matrices = read_parameter(value, (*dims, "feature_bis"), what)
     (d,) = shape_of(["feature"])
     if matrices.type.shape[-2:] != (d, d):
         raise ValueError(f"{what} must hold {d} × {d} matrices; for independent features, give `sd`.")
     return matrices
 
 
-def _read_prevalence(prevalence: TensorLike | ByLabel[float], by: Label | None) -> Tensor:
+def _read_prevalence(prevalence: Parameter, by: Label | None) -> Tensor:
     """The classes' shares in each group, `(L, K)`."""
-    if isinstance(prevalence, Mapping | pd.Series):
-        classes = _positions_in_model("class", list(prevalence.keys()))
-        prevalence = pd.Series(prevalence).to_numpy(float)[np.argsort(classes)]
     dims = _component_dims(by)
-    shares = aligned(prevalence, dims, "`prevalence`")
-    return pt.atleast_2d(pt.broadcast_to(shares, shape_of(dims)))
+    shares = read_parameter(prevalence, dims, "`prevalence`")
+    return checked_shares(pt.atleast_2d(pt.broadcast_to(shares, shape_of(dims))))
+
+
+def _read_nu(nu: Parameter | None) -> Tensor | None:
+    if nu is None:
+        return None
+    scalar = read_parameter(nu, (), "`nu`")
+    check_finite(scalar, "`nu`", positive=True)
+    return scalar
 
 
 def _positions_in_model(dim: str, labels: Iterable[Label], allow_others: bool = False) -> Ints:
