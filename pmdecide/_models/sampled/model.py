@@ -1,7 +1,7 @@
 """A Gaussian or Student-t model whose posterior is known only through a sampler's draws."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -42,11 +42,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """What NUTS returned, in its `posterior` and `sample_stats`, and the signs that it did not converge."""
+    """What NUTS returned, in its `posterior` and `sample_stats`, and the signs that it did not converge.
+
+    `other_groups` are those that the user asked the sampler for. They may speak of single rows, as a log
+    likelihood does, so a saved fit goes without them.
+    """
 
     posterior: xr.Dataset
     sample_stats: xr.Dataset
     troubles: tuple[str, ...]
+    other_groups: Mapping[str, xr.Dataset] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -222,6 +227,8 @@ class SampledDraws(GaussianDraws):
         groups = {"posterior": posterior.copy(deep=True)}
         if trace.sample_stats:
             groups["sample_stats"] = trace.sample_stats.copy(deep=True)
+        if names is None:
+            groups |= {name: group.copy(deep=True) for name, group in trace.other_groups.items()}
         return self.with_scales(xr.DataTree.from_dict(groups))
 
 

@@ -28,6 +28,9 @@ from pmdecide._pymc.geometry import ScaledLog, Whitened
 _TUNE = 500
 _TARGET_ACCEPT = 0.9
 
+_NUTPIE_IDATA_KWARGS = {"log_likelihood", "include_transformed"}  # it ignores all others
+_DATA_GROUPS = ("observed_data", "constant_data")  # a fit's tree holds no training row unasked
+
 
 def fit_by_nuts(
     spec: MemberSpec,
@@ -42,6 +45,7 @@ def fit_by_nuts(
     """`prevalence` is its conjugate posterior, which a `written` prior replaces. `options` go to `pm.sample`."""
     if sampling.draws < LEAST_DRAWS:
         raise ValueError(f"NUTS needs `draws` of at least {LEAST_DRAWS}; a thousand is usual.")
+    _refuse_unusable(options)
     if not spec.design.size:
         raise ValueError("No numeric feature varies, so NUTS has nothing to add. Use `Gaussian()` as it is.")
     n_classes = len(dataset.classes)
@@ -72,6 +76,17 @@ def fit_by_nuts(
     )
 
 
+def _refuse_unusable(options: Mapping[str, object]) -> None:
+    """Refuse the arguments of `pm.sample` under which its result could not become a fit."""
+    if options.get("var_names") is not None:
+        raise TypeError(
+            "`fit` takes no `var_names`, since it needs the draws of every variable. Choose among them afterwards, "
+            "as in `az.summary(fit.idata, var_names=...)`."
+        )
+    if not options.get("return_inferencedata", True):
+        raise TypeError("`fit` takes no `return_inferencedata=False`. The draws are in `fit.idata`.")
+
+
 def _sample(model: pm.Model, sampling: Sampling, options: Mapping[str, object]) -> xr.DataTree:
     # A wide prior's own starting point may be thousands of posterior standard deviations away.
     starts = {
@@ -85,32 +100,44 @@ def _sample(model: pm.Model, sampling: Sampling, options: Mapping[str, object]) 
         "compute_convergence_checks": False,
         "quiet": not sampling.progressbar,
     }
-    nuts_options = options.get("nuts")
-    if not (isinstance(nuts_options, Mapping) and "target_accept" in nuts_options):
+    if "target_accept" not in _keys(options.get("nuts")) | _keys(options.get("nuts_sampler_kwargs")):
         defaults["target_accept"] = _TARGET_ACCEPT
-    return pm.sample(
+    if _keys(options.get("idata_kwargs")) - _NUTPIE_IDATA_KWARGS:
+        defaults["nuts_sampler"] = "pymc"
+    # PyMC writes into the dictionaries that it is given.
+    copies = {name: dict(value) for name, value in options.items() if isinstance(value, Mapping)}
+    tree = pm.sample(
         sampling.draws,
         chains=sampling.chains,
         model=model,
         random_seed=sampling.seed,
         progressbar=sampling.progressbar,
-        **{**defaults, **options},
+        **{**defaults, **options, **copies},
     )
+    return tree.drop_nodes(_DATA_GROUPS, errors="ignore")
+
+
+def _keys(option: object) -> set[str]:
+    return set(option) if isinstance(option, Mapping) else set()
 
 
 def read_trace(tree: xr.DataTree, model: pm.Model) -> Trace:
-    """The draws of the model's own variables. Warns if they did not converge."""
-    posterior = tree["posterior"].to_dataset()
-    names = [variable.name for variable in [*model.free_RVs, *model.deterministics]]
-    posterior = posterior[[name for name in names if name in posterior]].copy(deep=True)
-    sample_stats = tree["sample_stats"].to_dataset() if "sample_stats" in tree else xr.Dataset()
+    """The draws of the model's own variables, and the tree's other groups. Warns if they did not converge."""
+    groups = {name: group.to_dataset() for name, group in tree.children.items()}
+    drawn = groups.pop("posterior")
+    sample_stats = groups.pop("sample_stats", xr.Dataset())
+    names = [variable.name for variable in [*model.free_RVs, *model.deterministics] if variable.name in drawn]
+    transformed = [
+        value.name for value in model.value_vars if value.name in drawn and value.name not in names
+    ]
+
     divergences = int(sample_stats["diverging"].sum()) if "diverging" in sample_stats else 0
-    troubles = convergence_troubles(posterior, divergences)
+    troubles = convergence_troubles(drawn[names], divergences)
     if troubles:
         warn(f"The sampler did not converge: {'; '.join(troubles)}. {NUTS_REMEDY}")
-    return Trace(
-        posterior.assign_attrs(sampler="nuts", sample_dims=["chain", "draw"]), sample_stats, troubles
-    )
+    posterior = drawn[names + transformed].copy(deep=True)
+    posterior = posterior.assign_attrs(sampler="nuts", sample_dims=["chain", "draw"])
+    return Trace(posterior, sample_stats, troubles, groups)
 
 
 def _parameters(posterior: xr.Dataset, spec: MemberSpec) -> Parameters:
