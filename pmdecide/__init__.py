@@ -15,6 +15,7 @@ from pmdecide._public.decisions import Decisions
 from pmdecide._public.fit import Fit, fit, load
 from pmdecide._public.known import Known, known
 from pmdecide._public.own_model import class_conditional, class_probabilities, coords, from_pymc, risk
+from pmdecide._public.predictive import select_feature
 
 __version__ = version("pmdecide")
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "known",
     "load",
     "risk",
+    "select_feature",
 ]
 
 

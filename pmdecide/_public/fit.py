@@ -77,6 +77,7 @@ class Fit(Classifier):
 
         Its observed variable is `features`. Draws of it are the numeric features given each row's
         class, and its log density is the whole row's, class and categorical features included.
+        For `az.loo_pit` and `az.plot_ppc_pit`, pass the predictive draws through `select_feature`.
 
         Examples:
             >>> birds = pmd.datasets.penguins()[["species", "bill_length_mm", "body_mass_g"]]
@@ -126,7 +127,7 @@ class Fit(Classifier):
         sampling elsewhere. Any two fits to the same rows compare, whatever their transforms.
 
         Returns:
-            The score, with a value for each row, as `az.compare` takes it.
+            The score as `az.compare` takes it, with a value for each row, or for each case that weights count.
 
         Examples:
             >>> cancer = pmd.datasets.breast_cancer()
