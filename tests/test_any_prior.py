@@ -49,13 +49,13 @@ def test_student_t_with_written_priors_equals_scipy(structure):
     model = remove_value_transforms(unsampled(pmd.StudentT(structure, prior=prior), train))
     draw = pmd.fit(train, "kind", pmd.Gaussian(structure), draws=1, chains=1, random_seed=0).idata.posterior
     point = {name: values.values[0, 0] for name, values in draw.items()} | {"nu": rng.uniform(3, 6)}
-    expected = (
-        stats.laplace(9, 5).logpdf(point["mean"]).sum() + stats.halfnorm(0, 3).logpdf(point["sd"]).sum()
-    )
+    distinct = slice(1) if structure == "shared" else ...
+    expected = stats.laplace(9, 5).logpdf(point["mean"]).sum()
+    expected += stats.halfnorm(0, 3).logpdf(point["sd"][distinct]).sum()
     expected += stats.dirichlet([2] * 3).logpdf(point["prevalence"]) + stats.gamma(2, scale=10).logpdf(
         point["nu"]
     )
-    for covariance in point["covariance"].reshape(-1, 3, 3) if correlated else ():
+    for covariance in point["covariance"][distinct] if correlated else ():
         sd = np.sqrt(np.diagonal(covariance))
         # For d = 3, LKJ's constant is a product of beta functions (Lewandowski, Kurowicka and Joe, 2009).
         expected += (
@@ -77,7 +77,7 @@ def test_student_t_with_written_priors_equals_scipy(structure):
 @pytest.mark.parametrize("sd", [pm.Gamma.dist(9, 3), pm.Uniform.dist(2, 4)])
 def test_lkj_prior_draws_have_their_margins(sd):
     model = unsampled(pmd.Gaussian("shared", prior={"sd": sd, "correlation": 3}))
-    covariance, sd = prior_draws(model, ["covariance", "sd"])
+    covariance, sd = (draws[:, 0] for draws in prior_draws(model, ["covariance", "sd"]))
     assert sd.mean() == pytest.approx(3, abs=0.06)
     for i, j in [(0, 1), (1, 2)]:
         correlation = covariance[:, i, j] / sd[:, i] / sd[:, j]

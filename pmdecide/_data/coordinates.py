@@ -25,7 +25,7 @@ def level_variable(column: Label) -> tuple[str, str]:
 
 
 def sd_dims(covariance_type: CovarianceType) -> tuple[str, ...]:
-    """The dimensions of `sd`. A `covariance` has "feature_bis" too."""
+    """The dimensions over which `sd` varies. A `covariance` has "feature_bis" too."""
     if covariance_type == "spherical":
         return ()
     return ("feature",) if covariance_type == "shared" else ("class", "feature")

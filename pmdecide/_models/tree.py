@@ -1,4 +1,8 @@
-"""Posterior draws as the labelled tree that ArviZ takes."""
+"""Posterior draws as the labelled tree that ArviZ takes.
+
+`az.summary` orders all dimensions as it first meets them, and mislabels a variable that has them in another
+order. So a variable over the features is over the classes first, even if they share its value.
+"""
 
 from collections.abc import Callable, Mapping
 from math import prod
@@ -33,7 +37,13 @@ def posterior_dataset(variables: Mapping[str, PosteriorVariable], sampling: Samp
     coords = {"chain": np.arange(sampling.chains), "draw": np.arange(sampling.draws)}
     arrays = {}
     for name, variable in variables.items():
-        values = np.array(variable.draw())
+        values = _copied(variable.draw())
         arrays[name] = ("chain", "draw", *variable.coords), values.reshape(*sampling.shape, *values.shape[1:])
         coords |= variable.coords
     return xr.Dataset(arrays, coords, {"inference_library": "pmdecide", "sample_dims": ["chain", "draw"]})
+
+
+def _copied(values: Floats) -> Floats:
+    """A copy. What is repeated by broadcasting stays so, which takes no memory and is read-only."""
+    distinct = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)].copy()
+    return distinct if distinct.shape == values.shape else np.broadcast_to(distinct, values.shape)

@@ -22,10 +22,10 @@ from pmdecide._pymc.random_variables import (
 )
 from pmdecide._pymc.spread import (
     add_covariance_and_sd,
+    covariance_distribution,
     drop_shared_axes,
     restore_shared_axes,
     sd_transform,
-    typical_covariance,
 )
 
 
@@ -39,8 +39,7 @@ def conjugate_spread(prior: Conjugate, approximation: Conjugate, covariance_type
         variable = pm.modelcontext(None).register_rv(sd_prior, "sd", dims=dims, default_transform=transform)
     else:
         assert isinstance(approximation, NormalWishart)
-        start = typical_covariance(approximation, covariance_type)
-        covariance_prior = _inverse_wishart(prior, covariance_type, start)
+        covariance_prior = _inverse_wishart(prior, approximation, covariance_type)
         variable = add_covariance_and_sd(covariance_prior, approximation, covariance_type)
     return restore_shared_axes(variable, covariance_type, n_features=prior.mean.shape[1])
 
@@ -94,7 +93,9 @@ def _root_inverse_gamma(prior: NormalGamma, covariance_type: CovarianceType, sta
     return random_variable("RootInverseGamma", [], draw, log_density, start, ndim_supp=0)
 
 
-def _inverse_wishart(prior: NormalWishart, covariance_type: CovarianceType, start: Floats) -> Tensor:
+def _inverse_wishart(
+    prior: NormalWishart, approximation: NormalWishart, covariance_type: CovarianceType
+) -> Tensor:
     """Σ ~ InvWishart(dof, scale). PyMC has none, and its Wishart rounds the degrees of freedom."""
     d = prior.scale.shape[-1]
     dof = prior.dof[:, 0]
@@ -111,7 +112,7 @@ def _inverse_wishart(prior: NormalWishart, covariance_type: CovarianceType, star
         spread = restore_shared_axes(covariance, covariance_type, d)
         return log_constants.sum() + scatter_log_likelihood(prior.factor, dof + d + 1, spread)
 
-    return random_variable("InverseWishart", [], draw, log_density, start, ndim_supp=start.ndim)
+    return covariance_distribution("InverseWishart", [], draw, log_density, approximation, covariance_type)
 
 
 def _normal_given_covariance(covariance: Tensor, prior: Conjugate, start: Floats) -> Tensor:

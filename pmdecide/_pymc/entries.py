@@ -126,10 +126,9 @@ class Entries:
             # As one variable, the parts can be given whitened coordinates.
             return _stack_distributions(parts, axis, shape_of(dims))
 
-        model = pm.modelcontext(None)
         for i, part in enumerate(parts):
             if is_free_standing(part):
-                parts[i] = model.register_rv(part, f"{name}_{i}", dims=part_dims or None)
+                parts[i] = add_part(part, f"{name}_{i}", part_dims)
         return pt.stack(parts, axis)
 
     def _in_model_order(
@@ -157,6 +156,18 @@ class Entries:
         all_are_features = (positions(keys, self.features) >= 0).all()
         any_is_class = (positions(keys, self.classes) >= 0).any()
         return bool(any_is_class and not all_are_features)
+
+
+def add_part(prior: Tensor, name: str, dims: tuple[str, ...]) -> Tensor:
+    """Add a variable from which a parameter is put together.
+
+    Over features alone it gets a dimension of its own, or `az.summary` could mislabel those over classes too.
+    """
+    model = pm.modelcontext(None)
+    if dims == ("feature",):
+        dims = (f"{name}_feature",)
+        model.add_coord(dims[0], model.coords["feature"])
+    return model.register_rv(prior, name, dims=dims or None)
 
 
 def _next_hyperprior_name(name: str) -> str:

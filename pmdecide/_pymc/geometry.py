@@ -140,3 +140,22 @@ class Bartlett(Transform):
         slopes = np.zeros((*self.width.shape[:-1], self.n_coordinates))
         slopes[..., :d] = powers * self.width
         return constant + (powers * self.log_centre).sum() + (slopes * value).sum()
+
+
+class Repeated(Transform):
+    """For a value that stands `n_copies` times along its first axis: the coordinates of one copy."""
+
+    def __init__(self, transform: Transform, n_copies: int) -> None:
+        self.name = transform.name
+        self.transform = transform
+        self.n_copies = n_copies
+
+    def forward(self, value: Tensor, *inputs: Variable) -> Tensor:
+        return self.transform.forward(value[0], *inputs)
+
+    def backward(self, value: Tensor, *inputs: Variable) -> Tensor:
+        one = self.transform.backward(value, *inputs)
+        return pt.broadcast_to(one, (self.n_copies, *one.type.shape))
+
+    def log_jac_det(self, value: Tensor, *inputs: Variable) -> Tensor:
+        return self.transform.log_jac_det(value, *inputs)

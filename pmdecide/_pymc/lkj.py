@@ -13,8 +13,13 @@ from pmdecide._math.conjugate import NormalWishart
 from pmdecide._math.likelihood import Terms
 from pmdecide._pymc.expressions import Tensor
 from pmdecide._pymc.ops import unnormalised_log_density
-from pmdecide._pymc.random_variables import Rng, draw_bartlett_factor, random_variable
-from pmdecide._pymc.spread import restore_shared_axes, standard_deviations, typical_covariance
+from pmdecide._pymc.random_variables import Rng, draw_bartlett_factor
+from pmdecide._pymc.spread import (
+    covariance_distribution,
+    drop_shared_axes,
+    restore_shared_axes,
+    standard_deviations,
+)
 
 
 def lkj_covariance(
@@ -22,11 +27,11 @@ def lkj_covariance(
 ) -> Tensor:
     """Free-standing covariances whose standard deviations follow `sd_prior`, and correlations LKJ(`eta`)."""
     n_groups, d, _ = approximation.scale.shape
-    start = typical_covariance(approximation, covariance_type)
+    shape = drop_shared_axes(approximation.scale, covariance_type).shape
 
     def draw(rng: Rng, sd: Tensor, eta: Tensor) -> tuple[Rng, Tensor]:
         # The correlations of a Wishart with 2 eta + d − 1 degrees of freedom are LKJ(eta).
-        rng, factor = draw_bartlett_factor(rng, 2 * eta + d - 1 - np.arange(d), start.shape)
+        rng, factor = draw_bartlett_factor(rng, 2 * eta + d - 1 - np.arange(d), shape)
         wishart_sd = pt.sqrt((factor**2).sum(axis=-1))
         factor = factor * (sd / wishart_sd)[..., None]
         return rng, factor @ factor.mT
@@ -41,7 +46,9 @@ def lkj_covariance(
         sd_terms = pm.logp(sd_prior, sd) - (2 * eta - 2 + d) * pt.log(sd) - np.log(2)
         return matrix_terms + sd_terms.sum()
 
-    return random_variable("LKJCovariance", [sd_prior, eta], draw, log_density, start, ndim_supp=start.ndim)
+    return covariance_distribution(
+        "LKJCovariance", [sd_prior, eta], draw, log_density, approximation, covariance_type
+    )
 
 
 def _log_normaliser(eta: Tensor, d: int) -> Tensor:

@@ -14,15 +14,17 @@ from pmdecide._data.by_feature import read_positive
 from pmdecide._data.coordinates import sd_dims
 from pmdecide._math.arrays import CovarianceType, Floats
 from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
-from pmdecide._pymc.entries import Entries
+from pmdecide._pymc.entries import Entries, add_part
 from pmdecide._pymc.expressions import UNCOMPILED, Tensor, is_free_standing, is_random, value_of
 from pmdecide._pymc.geometry import Whitened
 from pmdecide._pymc.lkj import lkj_covariance
 from pmdecide._pymc.random_variables import Rng, draw_normal, random_variable
 from pmdecide._pymc.spread import (
+    COVARIANCE_DIMS,
+    SD_DIMS,
+    add_by_class,
     add_covariance,
     add_covariance_and_sd,
-    covariance_dims,
     drop_shared_axes,
     restore_shared_axes,
     sd_transform,
@@ -113,7 +115,7 @@ def written_spread(
         prior = lkj_covariance(sd_prior, eta, approximation, covariance_type)
         covariance = add_covariance_and_sd(prior, approximation, covariance_type)
     else:
-        sd = _add("sd", sd_prior, dims)
+        sd = _add_shared_sd(sd_prior) if covariance_type == "shared" else _add("sd", sd_prior, dims)
         covariance = _add_covariance_given_sd(sd, eta, approximation, covariance_type)
     return restore_shared_axes(covariance, covariance_type, n_features)
 
@@ -134,7 +136,17 @@ def _add_covariance_given_sd(
 
     ratio = sd / standard_deviations(auxiliary)
     covariance = auxiliary * ratio[..., None] * ratio[..., None, :]
-    return pm.Deterministic("covariance", covariance, dims=covariance_dims(covariance_type))
+    add_by_class("covariance", covariance, COVARIANCE_DIMS)
+    return covariance
+
+
+def _add_shared_sd(prior: Tensor) -> Tensor:
+    """Add `sd`, which repeats the result `(d,)` for each class."""
+    if prior.name == "sd":  # the user's function has added it
+        return prior
+    sd = add_part(prior, "shared_sd", ("feature",)) if is_free_standing(prior) else prior
+    add_by_class("sd", sd, SD_DIMS)
+    return sd
 
 
 def _written_eta(entries: Entries, n_features: int) -> Tensor:

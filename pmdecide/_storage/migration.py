@@ -29,7 +29,20 @@ def migrated(description: Json, numbers: Floats, trace: dict[str, Group]) -> Gro
         fit = resolver.resolve(description)
     if resolver.n_numbers_read != len(numbers):
         raise ValueError("The description does not account for all the numbers.")
-    return Group(children={**trace, "fit": _fit(fit)})
+    migrated_fit = _fit(fit)
+    written = migrated_fit.children["model"].optional_setting("written", str) or ""
+    if "posterior" in trace and not written.startswith("your own model"):
+        trace = trace | {"posterior": _with_spread_by_class(trace["posterior"])}
+    return Group(children={**trace, "fit": migrated_fit})
+
+
+def _with_spread_by_class(posterior: Group) -> Group:
+    """Version 1 held a shared `sd` and `covariance` once, where a tree now repeats them for each class."""
+    draws = posterior.to_xarray()
+    for name in ("sd", "covariance"):
+        if name in draws and "feature" in draws[name].dims and "class" not in draws[name].dims:
+            draws[name] = draws[name].expand_dims({"class": draws["class"]}, axis=2).copy()
+    return Group.from_xarray(draws)
 
 
 class _Resolver:

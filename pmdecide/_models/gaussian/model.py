@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from pmdecide._data.coordinates import coordinate, sd_dims
+from pmdecide._data.coordinates import coordinate
 from pmdecide._data.dataset import DataSummary
 from pmdecide._data.features import Block
 from pmdecide._math.arrays import CovarianceType, Floats, Ints, Precision
@@ -191,21 +191,20 @@ class GaussianDraws(Draws):
             return {}
         features = coordinate(model.design.names)
         labels = {"class": coordinate(model.classes), "feature": features, "feature_bis": features}
-        dims = sd_dims(model.covariance_type)
-        without_shared_axes: tuple[slice | int, ...] = (slice(None), *[0] * (2 - len(dims)))
+        dims = ("class", "feature")
 
         def variable(dims: tuple[str, ...], draw: Callable[[], Floats]) -> PosteriorVariable:
-            return PosteriorVariable({dim: labels[dim] for dim in dims}, draw, needs_parameters=True)
+            coords = {dim: labels[dim] for dim in dims}
+            shape = (self.sampling.size, *map(len, coords.values()))
+            return PosteriorVariable(coords, lambda: np.broadcast_to(draw(), shape), needs_parameters=True)
 
-        variables = {
-            "mean": variable(("class", "feature"), lambda: self.parameters.mean),
-            "sd": variable(dims, lambda: self.parameters.sd[without_shared_axes]),
-        }
+        variables = {"mean": variable(dims, lambda: self.parameters.mean)}
+        if model.covariance_type == "spherical":
+            variables["sd"] = variable((), lambda: self.parameters.sd[:, 0, 0])
+        else:
+            variables["sd"] = variable(dims, lambda: self.parameters.sd)
         if is_correlated(model.covariance_type):
-            matrix_dims = (*dims, "feature_bis")
-            variables["covariance"] = variable(
-                matrix_dims, lambda: self.parameters.covariance[without_shared_axes]
-            )
+            variables["covariance"] = variable((*dims, "feature_bis"), lambda: self.parameters.covariance)
         nu = model.typical.nu
         if nu is not None:
             variables["nu"] = PosteriorVariable({}, lambda: nu.repeat(self.sampling.size))

@@ -127,6 +127,8 @@ def read_trace(tree: xr.DataTree, model: pm.Model) -> Trace:
     drawn = groups.pop("posterior")
     sample_stats = groups.pop("sample_stats", xr.Dataset())
     names = [variable.name for variable in [*model.free_RVs, *model.deterministics] if variable.name in drawn]
+    # `az.summary` labels all rows rightly if the variables with all the dimensions come first.
+    names.sort(key=lambda name: ("class" not in drawn[name].dims, -drawn[name].ndim))
     transformed = [
         value.name for value in model.value_vars if value.name in drawn and value.name not in names
     ]
@@ -142,9 +144,10 @@ def read_trace(tree: xr.DataTree, model: pm.Model) -> Trace:
 
 def _parameters(posterior: xr.Dataset, spec: MemberSpec) -> Parameters:
     mean = flat_draws(posterior["mean"])
-    n_draws, _, d = mean.shape
+    d = mean.shape[-1]
     if spec.correlated:
-        factor = np.linalg.cholesky(flat_draws(posterior["covariance"]).reshape(n_draws, -1, d, d))
+        covariance = flat_draws(posterior["covariance"])
+        factor = np.linalg.cholesky(covariance[:, :1] if spec.covariance_type == "shared" else covariance)
     elif spec.covariance_type == "spherical":
         factor = flat_draws(posterior["sd"])[:, None, None] * np.ones(d)
     else:
