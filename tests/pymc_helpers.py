@@ -12,6 +12,7 @@ from pmdecide._models.gaussian.conjugate import ConjugateModel
 
 # Every rewrite that a compiled model gets, but no compiler.
 REWRITTEN = Mode("py", "fast_run").excluding("fusion")
+AS_WRITTEN = Mode("py", "fast_compile")  # few rewrites either, for graphs that run a few times
 UNCOMPILED = {"compile_kwargs": {"mode": REWRITTEN}}
 
 

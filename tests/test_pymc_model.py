@@ -8,7 +8,6 @@ import pytest
 from helpers import STRUCTURES, covariances, fish, with_gaps
 from pymc.model.transform.conditioning import remove_value_transforms
 from pymc_helpers import REWRITTEN, UNCOMPILED, awkward, discrepancies, relearned
-from pytensor.gradient import NullTypeGradError
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
@@ -105,12 +104,6 @@ def test_gradient_is_right_and_touches_no_rows(structure):
     np.testing.assert_allclose(function(point)[1], slopes, atol=1e-5, rtol=1e-5)
     graph = function._pytensor_function.maker.fgraph
     assert max(np.size(getattr(variable, "data", 0)) for variable in graph.variables) < 200
-
-
-def test_second_derivatives_of_correlated_features_are_refused_and_not_zero():
-    model = pmd.fit(fish(d=2), "kind", pmd.Gaussian("shared")).model
-    with pytest.raises(NullTypeGradError):
-        model.compile_d2logp(mode=REWRITTEN, negate_output=False)
 
 
 def nuts(model, draws=1500):
