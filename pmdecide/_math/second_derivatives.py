@@ -62,7 +62,7 @@ def log_kernels_gradients(
     for run, rows in enumerate(runs):
         scatter = weighted_scores[rows].T @ scores[rows]
         covariance_gradient[group[run]] += (scatter - counts[rows].sum() * precision[run]) / 2
-    nu_gradient = -0.5 * (weights * nu_slopes).sum()
+    nu_gradient = np.asarray(-0.5 * (weights * nu_slopes).sum())
     counts_gradient = -_log_determinants(cholesky)[run_of_term]
     return [mean_gradient, covariance_gradient, nu_gradient, counts_gradient, -0.5 * penalties]
 
