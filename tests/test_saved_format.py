@@ -37,6 +37,9 @@ def folder(tmp_path_factory):
     grouped.save(folder / "groups.nc", training_rows=True)
     recurring = fish(sizes={"pike": 150, "carp": 150}).assign(weight=np.geomspace(1, 100, 300))
     recurring.iloc[:5, 0] = 1e4
+    rare = fish().assign(lake=["north"] * 40 + ["south"] * 32 + ["pond"], depth=[1] + [0] * 72)
+    pmd.fit(rare, "kind", draws=5).save(folder / "withheld.nc", training_rows=True)
+    pmd.fit(rare.drop(columns="depth"), "kind", pmd.Gaussian(), draws=5).save(folder / "pooled.nc")
     with pytest.warns(pmd.DataWarning, match="recur"):
         pmd.fit(recurring, "kind", draws=5).save(folder / "outliers.nc")
     return folder

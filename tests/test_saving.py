@@ -169,7 +169,7 @@ def test_training_rows_go_in_only_on_request(path):
     fit.save(path)
     content = path.read_bytes()
     assert b"patient" not in content and b"98765" not in content
-    assert sum(value.tobytes() in content for value in train["x0"].to_numpy()) == 2  # the column's range
+    assert not any(value.tobytes() in content for value in train["x0"].to_numpy())
     with pytest.raises(ValueError, match="training_rows=True"):
         pmd.load(path).loo()
     fit.save(path, training_rows=True)

@@ -9,12 +9,14 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.census import Census
 from pmdecide._data.features import Block, FeatureTable
 from pmdecide._data.levels import N_NEGATIVE_CODES, count_codes
 from pmdecide._data.schema import Panel, Schema
 from pmdecide._data.units import Units
-from pmdecide._math.arrays import Floats, Ints, Positions
+from pmdecide._math.arrays import Bools, Floats, Ints, Positions
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
+from pmdecide._math.disclosure import FEWEST_ROWS, own_shares
 from pmdecide._math.kernels import nth_of_class
 
 SCREENING_SAMPLE_ROWS = 2000  # one sample of this size serves to find both outlying values and novel rows
@@ -30,7 +32,6 @@ _LEAST_BLOCK_ROWS_PER_CLASS = 128  # likewise, for work that loops over the clas
 _MOST_BLOCK_CELLS = 2**23  # 64 MB of doubles to a thread, however wide the table
 
 _RARE_CLASS_DIVISOR = 4  # a rare class gets a quarter of an equal share of a sample, enough to show its shape
-_LEAST_SAMPLED_PER_CLASS = 2  # the fewest rows that have a spread
 _SAMPLE_SEED = 0  # the sample is part of the method, whatever the user's seed
 
 
@@ -65,6 +66,8 @@ class DataSummary:
         low: Each numeric feature's least value, `(d,)`; ∞ if it has none.
         high: Each numeric feature's greatest value, `(d,)`; −∞ if it has none.
         effective_labels: What `label_counts` gives, if that is not `class_counts`.
+        incomplete: Whether each numeric feature may have missing cells, `(d,)` or one value for all.
+        census: Present once `_data.concealing` has rounded the ranges outward and pooled rare levels.
     """
 
     n_rows: int
@@ -73,6 +76,8 @@ class DataSummary:
     low: Floats
     high: Floats
     effective_labels: Floats | None = None
+    incomplete: Bools | bool = True
+    census: Census | None = None
 
     @classmethod
     def of(cls, batch: LabelledBlock, schema: Schema, n_classes: int) -> Self:
@@ -82,12 +87,16 @@ class DataSummary:
         level_counts = []
         for column, levels in zip(codes, schema.categorical.values(), strict=True):
             level_counts.append(_cross_tabulate(labels, column, batch.weights, n_classes, len(levels)))
+        low = np.min(numbers, axis=1, initial=np.inf)
+        incomplete = np.isnan(low)
+        low[incomplete] = np.fmin.reduce(numbers[incomplete], axis=1, initial=np.inf)
         return cls(
             n_rows=len(labels),
             class_counts=np.bincount(labels, batch.weights, minlength=n_classes).astype(float),
             level_counts=tuple(level_counts),
-            low=np.fmin.reduce(numbers, axis=1, initial=np.inf),
+            low=low,
             high=np.fmax.reduce(numbers, axis=1, initial=-np.inf),
+            incomplete=incomplete,
         )
 
     def __add__(self, other: Self) -> Self:
@@ -98,7 +107,19 @@ class DataSummary:
             low=np.minimum(self.low, other.low),
             high=np.maximum(self.high, other.high),
             effective_labels=self.label_counts + other.label_counts,
+            incomplete=self.incomplete | other.incomplete,
         )
+
+    @property
+    def class_observations(self) -> Floats | Ints:
+        """Each class's distinct observations `(K,)`, as far as it takes to tell whether they are few."""
+        return self.class_counts if self.census is None else self.census.classes
+
+    def own_shares(self, column: int) -> Floats | None:
+        """How much of a row counts at its own level of this categorical feature, `(L,)`; None if all of it."""
+        if self.census is None or not self.census.pooled[column].any():
+            return None
+        return own_shares(self.level_counts[column], self.census.pooled[column])
 
     @property
     def label_counts(self) -> Floats:
@@ -149,6 +170,9 @@ class DataSource(Protocol):
     def fenced(self, fences: Floats) -> Self:
         """The same rows, with values outside `fences` `(2, d)` read as missing."""
 
+    def withholding(self, withheld: Bools) -> Self:
+        """The same rows, with the numeric features that are `withheld` `(K, d)` from a class read as missing."""
+
     def scaled(self, class_scale: Floats) -> Self:
         """The same rows, with each one's weight multiplied by its class's factor, `(K,)`."""
 
@@ -169,6 +193,7 @@ class Dataset:
         groups: The number `(n,)` of each row's group, such as its subject, if the user gave any.
         class_scale: The factor `(K,)` from each class's weights to what they count for in the likelihood.
         units: The independent units among the rows, once `with_units` has found them.
+        withheld: The numeric features `(K, d)` that read as missing in each class's labelled blocks.
     """
 
     schema: Schema
@@ -179,6 +204,7 @@ class Dataset:
     groups: Ints | None = None
     class_scale: Floats | None = None
     units: Units | None = None
+    withheld: Bools | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -186,6 +212,8 @@ class Dataset:
     def labelled_block(self, rows: Positions = slice(None)) -> LabelledBlock:
         """These rows, as one block."""
         block = self.rows.block(rows)
+        if self.withheld is not None:
+            block.numbers[self.withheld[self.labels[rows]].T] = np.nan
         return LabelledBlock(block, self.labels[rows], self._weights_of(rows), self.rows.index[rows])
 
     def take(self, rows: Ints) -> Self:
@@ -291,6 +319,10 @@ class Dataset:
         """See `DataSource.fenced`."""
         return replace(self, rows=replace(self.rows, fences=fences))
 
+    def withholding(self, withheld: Bools) -> Self:
+        """See `DataSource.withholding`."""
+        return replace(self, withheld=withheld if self.withheld is None else withheld | self.withheld)
+
     def with_blanks(self, panels: Sequence[Panel]) -> Self:
         """See `DataSource.with_blanks`."""
         if not panels and not self.schema.blanks:
@@ -309,8 +341,10 @@ def sample_ordinals(class_sizes: Ints, most: int) -> list[Ints]:
     if n_rows <= most:
         return [np.arange(size) for size in class_sizes]
     proportional = class_sizes * most // n_rows
-    least = max(most // (_RARE_CLASS_DIVISOR * len(class_sizes)), _LEAST_SAMPLED_PER_CLASS)
-    quotas = np.minimum(class_sizes, np.maximum(proportional, least))
+    least = max(most // (_RARE_CLASS_DIVISOR * len(class_sizes)), FEWEST_ROWS)
+    quotas = np.maximum(proportional, least)
+    # A few rows left over could be found by taking the sample's sums from those of all rows.
+    quotas = np.where(class_sizes - quotas < FEWEST_ROWS, class_sizes, quotas)
     rng = np.random.default_rng(_SAMPLE_SEED)
     return [rng.choice(size, quota, replace=False) for size, quota in zip(class_sizes, quotas, strict=True)]
 

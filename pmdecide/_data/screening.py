@@ -137,8 +137,8 @@ def find_outliers(source: DataSource, summary: DataSummary) -> Outliers:
     cells = []
     for j, column in enumerate(suspects):
         radius = _radius(farthest, j, mads[column], filled_share=n_sampled[column] / sample.shape[1])
-        fences[:, column] = (medians[column] - radius, medians[column] + radius)
-        outlying = farthest.distances[j] > radius
+        fences[:, [column]] = rule.rounded_fences(medians[column] + np.array([[-radius], [radius]]))
+        (outlying,) = rule.beyond(farthest.values[[j]], fences[:, [column]])
         values = farthest.values[j, outlying]
         for side, is_on_side in enumerate([values < medians[column], values > medians[column]]):
             labels = farthest.labels[j, outlying][is_on_side]

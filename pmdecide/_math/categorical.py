@@ -11,15 +11,16 @@ _OVERALL_COUNT = 0.5  # Jeffreys' prior on the levels' shares in all classes tog
 _STRENGTHS = np.geomspace(1, 10_000, 13)  # in rows: from hardly any pooling to all but complete pooling
 
 
-def pooled_prior_counts(counts: Floats) -> Floats:
+def pooled_prior_counts(counts: Floats, own_shares: Floats | None = None) -> Floats:
     """A Dirichlet prior `(L,)` for every class, centred on the levels' overall shares in `counts` `(K, L)`.
 
     Its strength is an average over `_STRENGTHS`, by how well each predicts the levels of rows left out.
+    A row takes only its `own_shares` `(L,)` out of a level that is pooled with others.
     """
     overall = counts.sum(axis=0) + _OVERALL_COUNT
     classes, levels = np.nonzero(counts)
     seen = counts[classes, levels]
-    taken = np.minimum(seen, 1.0)
+    taken = np.minimum(seen, 1.0 if own_shares is None else own_shares[levels])
     centre = (overall[levels] - taken) / (overall.sum() - taken)
     strengths = _STRENGTHS[:, None]
     left_out = (seen - taken + strengths * centre) / (counts.sum(axis=1)[classes] - taken + strengths)

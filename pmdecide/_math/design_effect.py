@@ -21,12 +21,16 @@ _STAND_IN_FOR_MISSING = -np.pi  # any number that no cell holds
 
 def pattern_numbers(cells: Floats) -> Ints:
     """A number `(n,)` from zero up for each row, which rows share only if all their cells agree."""
+    return np.unique(pattern_hashes(cells), return_inverse=True)[1]
+
+
+def pattern_hashes(cells: Floats) -> Ints:
+    """A number `(n,)` for each row that depends on its cells alone, and so is the same in every block."""
     filled = np.where(np.isnan(cells), _STAND_IN_FOR_MISSING, cells) + 0.0  # adding zero turns −0 into 0
     bits = filled.view(np.uint64)
     bits ^= bits >> np.uint64(32)  # whole numbers have no low bits, and would collide
     multipliers = np.random.default_rng(0).integers(2**63, size=(len(cells), 1), dtype=np.uint64) * 2 + 1
-    hashes = (bits * multipliers).sum(axis=0)
-    return np.unique(hashes, return_inverse=True)[1]
+    return (bits * multipliers).sum(axis=0).view(np.int64)
 
 
 def _expected_twins(cells: Floats, labels: Ints, n_classes: int) -> Floats:
@@ -56,6 +60,25 @@ def _chance_explains(cells: Floats, labels: Ints, totals: Floats, n_classes: int
     return _expected_twins(cells, labels, n_classes) >= _LEAST_EXPECTED_TWINS
 
 
+def _may_be_counts(patterns: Ints, weights: Floats) -> bool:
+    """Whether the rows are each listed once, with whole weights that are not all ones."""
+    each_once = patterns.max(initial=-1) + 1 == len(patterns)
+    return bool(each_once and weights.max(initial=1) > 1 and not (weights % 1).any())
+
+
+def chance_repeats(cells: Floats, labels: Ints, weights: Floats, n_classes: int) -> tuple[Bools, bool]:
+    """The classes `(K,)` in which rows recur, mostly by chance; and whether the weights count such repeats."""
+    patterns = pattern_numbers(np.vstack([cells, labels]))
+    may_be_counts = _may_be_counts(patterns, weights)
+    first_rows = np.unique(patterns, return_index=True)[1]
+    if len(first_rows) == len(labels) and not may_be_counts:
+        return np.zeros(n_classes, bool), False
+    labels = labels[first_rows].astype(np.intp)
+    by_chance = _chance_explains(cells[:, first_rows], labels, np.bincount(patterns, weights), n_classes)
+    n_patterns = np.bincount(labels, minlength=n_classes)
+    return 2 * np.bincount(labels, by_chance, n_classes) > n_patterns, may_be_counts
+
+
 def unit_weights(cells: Floats, labels: Ints, weights: Floats, n_classes: int) -> tuple[Floats, Ints]:
     """The weight `(n,)` of each row's unit; and a number `(n,)` that a row shares with its copies.
 
@@ -65,7 +88,7 @@ def unit_weights(cells: Floats, labels: Ints, weights: Floats, n_classes: int) -
     n_rows = len(labels)
     patterns = pattern_numbers(np.vstack([cells, labels]))
     n_patterns = patterns.max(initial=-1) + 1
-    may_be_counts = n_patterns == n_rows and weights.max(initial=1) > 1 and not (weights % 1).any()
+    may_be_counts = _may_be_counts(patterns, weights)
     if n_patterns == n_rows and not may_be_counts:
         return weights, np.arange(n_rows)
 

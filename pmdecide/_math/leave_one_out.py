@@ -158,14 +158,18 @@ def gamma_log_density(posterior: NormalGamma, rows: Downdate) -> Floats:
 
 
 def dirichlet_log_probability(
-    counts: Floats, prior_counts: Floats, codes: Ints, labels: Ints, taken: Floats
+    counts: Floats, prior_counts: Floats, codes: Ints, labels: Ints, taken: Floats, own_shares: Floats | None
 ) -> Floats:
-    """log P(level | class), `(K, n)`, from posterior `counts` `(K, L)`; zero where the code is negative."""
+    """log P(level | class), `(K, n)`, from posterior `counts` `(K, L)`; zero where the code is negative.
+
+    Where levels are pooled, a row takes only `own_shares` `(L,)` from its own, and the rest from the others.
+    """
     leaving = _is_member(labels, len(counts)) * taken
     observed = codes >= 0
     levels = np.maximum(codes, 0)
-    of_level = np.maximum(counts[:, levels] - leaving, prior_counts[:, levels])
-    of_class = counts.sum(axis=1, keepdims=True) - counts[:, levels] + of_level
+    own_share = 1.0 if own_shares is None else own_shares[levels]
+    of_level = np.maximum(counts[:, levels] - own_share * leaving, prior_counts[:, levels])
+    of_class = counts.sum(axis=1, keepdims=True) - (counts[:, levels] - of_level) / own_share
     return np.where(observed, np.log(of_level / of_class), 0.0)
 
 

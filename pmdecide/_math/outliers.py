@@ -8,9 +8,9 @@ Fences are an array `(2, d)` of each column's least and greatest allowed value; 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from pmdecide._math.arrays import Bools, Floats, Ints
+from pmdecide._math.disclosure import FEWEST_ROWS, rounded_outward
 
 # A gap's ratio is the distance of the value just beyond it over that of the value just before it.
 _LEAST_GAP_RATIO = 4.0  # a misplaced decimal point goes past this, and a normal sample does not
@@ -24,7 +24,7 @@ _VALUES_PER_OUTLIER = 20  # over 5% of a column are a part of its shape
 _VALUES_PER_FURTHER_OUTLIER = 100  # and so, in a large table, are over 1%
 _MOST_OUTLIERS = 100  # bounds what a pass over the data has to keep
 USUAL_SLIPS = 3  # a table of any size may have this many
-_COINCIDENCE = 1e-3  # slips fall so unevenly among the classes no more often than this
+_LEAST_STEPS = 32  # of the grid between fences; a coarser one would let in what is plainly far
 _PRIOR_OUTLIERS = 2.0  # so many are taken to have fallen among the classes as the rows do
 
 
@@ -46,6 +46,11 @@ def gap_radii(before: Floats, mad: float, n_values: int) -> Floats:
     return np.where(before > 0, radii, np.inf)
 
 
+def rounded_fences(fences: Floats) -> Floats:
+    """Moved out a little, since exact ones would tell the median and the farthest value that set them."""
+    return rounded_outward(fences, _LEAST_STEPS)
+
+
 def most_outliers(n_values: int) -> int:
     """How many of a column's values can be outliers."""
     small_share = max(1, n_values // _VALUES_PER_OUTLIER)
@@ -60,14 +65,12 @@ def usual_for_a_class(labels: Ints, class_sizes: Ints) -> bool:
 def likelihood_ratios(labels: Ints, class_sizes: Ints) -> Floats:
     """P(outlier | class) / P(outlier), `(K,)`, from outliers with these `labels`; ones unless they recur.
 
-    They recur if they are too many to be slips, or keep too closely to one class.
+    Fewer may well be slips, and their ratios would tell each one's class.
     """
+    if len(labels) < FEWEST_ROWS:
+        return np.ones(len(class_sizes))
     counts = np.bincount(labels, minlength=len(class_sizes))
     shares = np.maximum(class_sizes, 1) / class_sizes.sum()
-    repeated = counts > 1
-    chances = special.bdtrc(counts[repeated] - 1, len(labels), shares[repeated])
-    if len(labels) <= USUAL_SLIPS and (chances >= _COINCIDENCE).all():
-        return np.ones(len(class_sizes))
     return (counts / shares + _PRIOR_OUTLIERS) / (len(labels) + _PRIOR_OUTLIERS)
 
 

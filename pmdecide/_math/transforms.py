@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from pmdecide._math.arrays import TINY, Floats, Ints
+from pmdecide._math.disclosure import FEWEST_ROWS
 from pmdecide._math.kernels import broken_lines
 
 _QUARTERS = np.arange(-2, 4.01, 0.25)
@@ -20,6 +21,7 @@ _CELLS_IN_CACHE = 2**15
 # A broken line has this many inner knots; more would follow the noise in the ranks of few rows.
 _KNOTS, _KNOTS_FOR_FEW_ROWS, _FEW_ROWS = 9, 5, 100
 _ROWS_BEYOND_THE_KNOTS = 2  # on each side, so that the outer pieces rest on more than one row
+_SHIFTS = np.array([0, 1, -1, 2, -2, 3, -3, 4, -4])  # in rows; a knot may move so far to find room
 
 
 def _yeo_johnson(z: Floats, power: Floats) -> Floats:
@@ -150,12 +152,39 @@ class PowerTransform:
         return x
 
 
+def _runs_around(chosen: Ints, sizes: Ints) -> Ints:
+    """Runs `(m, FEWEST_ROWS)` of neighbouring rows, ascending, around as many `chosen` values as have room.
+
+    The distinct values are numbered in their order, and so many rows have each as `sizes` says. No
+    subtraction may leave fewer rows than a run has. So runs do not overlap, do not mix a common value
+    with others, and leave out either none of the rows or enough.
+    """
+    value_of_row = np.repeat(np.arange(len(sizes)), sizes)
+    n_rows = len(value_of_row)
+    middles = np.cumsum(sizes)[chosen] - (sizes[chosen] + 1) // 2
+    wanted = (middles - FEWEST_ROWS // 2).clip(0, max(n_rows - FEWEST_ROWS, 0))
+    outermost_first = np.argsort(-np.abs(np.arange(len(chosen)) - (len(chosen) - 1) / 2), kind="stable")
+    candidates = (wanted[outermost_first, None] + _SHIFTS).clip(0, max(n_rows - FEWEST_ROWS, 0))
+    runs = value_of_row.take(candidates[..., None] + np.arange(FEWEST_ROWS), mode="clip")
+    is_unmixed = (runs[..., 0] == runs[..., -1]) | (sizes[runs].max(axis=-1) < FEWEST_ROWS)
+    n_runs = n_rows // FEWEST_ROWS - (n_rows % FEWEST_ROWS > 0)
+    starts: list[int] = []
+    taken: set[int] = set()
+    for nearby, allowed in zip(candidates, is_unmixed, strict=True):
+        start = next((start for start in nearby[allowed].tolist() if start not in taken), None)
+        if start is not None and len(starts) < n_runs:
+            starts.append(start)
+            taken.update(range(start - FEWEST_ROWS + 1, start + FEWEST_ROWS))
+    return value_of_row[np.sort(np.array(starts, int))[:, None] + np.arange(FEWEST_ROWS)]
+
+
 @dataclass(frozen=True, eq=False)
 class NormalScores:
-    """Broken lines through `knots` `(d, J)`, which are quantiles, and their normal `scores`.
+    """Broken lines through `knots` `(d, J)` and their normal `scores`.
 
+    A knot is the mean of several neighbouring values near a quantile, so that it is no row's own.
     Each feature comes out roughly normal over all classes together, whatever its shape. Beyond the
-    training range, one standard deviation of the feature, its `scale`, adds one to the score.
+    outermost knots, one standard deviation of the feature, its `scale`, adds one to the score.
     """
 
     knots: Floats
@@ -173,16 +202,22 @@ class NormalScores:
         scale = np.ones(len(x))
         for j, column in enumerate(x):
             observed = ~np.isnan(column)
-            values, which = np.unique(column[observed], return_inverse=True)
+            values, which, sizes = np.unique(column[observed], return_inverse=True, return_counts=True)
             if len(values) < 2:
                 continue
             shares = np.bincount(which, weights[observed]) / weights[observed].sum()
             ranks = np.cumsum(shares)
-            chosen = np.searchsorted(ranks, levels).clip(max=len(values) - 1)
+            runs = _runs_around(np.searchsorted(ranks, levels).clip(max=len(values) - 1), sizes)
+            centre = shares @ values
+            scale[j] = np.sqrt(shares @ (values - centre) ** 2)
+            if not len(runs):  # too few rows for a bend
+                knots[j] = centre
+                continue
+            runs = runs[np.arange(len(levels)).clip(max=len(runs) - 1)]  # the last serves for those left out
+            first = values[runs[:, :1]]
+            knots[j] = first[:, 0] + (values[runs] - first).mean(axis=1)  # exact for equal values
             midranks = (ranks - shares / 2).clip(1e-12, 1 - 1e-12)
-            knots[j] = values[chosen]
-            scores[j] = ndtri(midranks[chosen])
-            scale[j] = np.sqrt(shares @ (values - shares @ values) ** 2)
+            scores[j] = ndtri(midranks[runs]).mean(axis=1)
         return cls(knots, scores, scale)
 
     def scale_names(self, n_features: int) -> list[str | None]:

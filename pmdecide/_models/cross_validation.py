@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import entr
 
+from pmdecide._data.concealing import concealed
 from pmdecide._data.dataset import Dataset, summarise_data
 from pmdecide._data.folds import fold_numbers
 from pmdecide._math.arrays import Floats
@@ -40,7 +41,8 @@ def cross_validated(spec: ModelSpec, dataset: Dataset, prevalence: Floats, sampl
     probabilities = np.empty((len(dataset.classes), len(dataset)))
     for fold in progress(folds, len(folds), sampling.progress_label("Leaving rows out")):
         others = dataset.take(np.flatnonzero(numbers != fold))
-        model = spec._fit(others, summarise_data(others), quiet)
+        others, summary, _ = concealed(others, summarise_data(others), spec._adapts)
+        model = spec._fit(others, summary, quiet)
         held_out = np.flatnonzero(numbers == fold)
         probabilities[:, held_out] = model.probabilities(dataset.rows.block(held_out), prevalence)
     return probabilities

@@ -11,7 +11,8 @@ from pmdecide._data.dataset import DataSummary, LabelledBlock
 from pmdecide._data.features import Block
 from pmdecide._data.frames import tidy
 from pmdecide._data.schema import Schema
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import Bools, Floats, Ints
+from pmdecide._math.disclosure import are_few
 from pmdecide._math.outliers import beyond, narrowest
 from pmdecide._math.transforms import PowerTransform, Transform
 from pmdecide._messages import listed, quoted
@@ -27,6 +28,7 @@ class Design:
     `indicators` `(m, 2)` pairs a categorical column with one of its levels. `factors` are the
     categorical columns that stand apart, independent given the class. All are positions in `schema`.
     Values outside the `fences`, which cover all the schema's numeric columns, read as missing.
+    A design `needs_shared_covariance` if a class's own would give away its few rows at some indicator's level.
     """
 
     schema: Schema
@@ -35,6 +37,7 @@ class Design:
     indicators: Ints = field(default_factory=lambda: np.empty((0, 2), int))
     transform: Transform | None = None
     fences: Floats | None = None
+    needs_shared_covariance: bool = False
 
     @classmethod
     def of_all_columns(cls, schema: Schema) -> Self:
@@ -103,6 +106,13 @@ class Design:
         n_numeric = len(self.numeric)
         changes = [None] * n_numeric if self.transform is None else self.transform.scale_names(n_numeric)
         return [change or _OWN_UNITS for change in changes] + ["0 or 1"] * len(self.indicators)
+
+    def lacked_by_few(self, summary: DataSummary) -> Bools:
+        """Which of the design matrix's features are missing in some rows of each class, but few; `(K, d)`."""
+        if summary.census is None:
+            return np.zeros((len(summary.class_counts), self.size), bool)
+        features = np.append(self.numeric, len(self.schema.numeric) + self.indicators[:, 0])
+        return are_few(summary.census.missing[:, features])
 
     def encode(self, block: Block) -> Block:
         """The design matrix `(d, n)`, and the codes of the factors. It may share `block`'s arrays."""

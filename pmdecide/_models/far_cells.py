@@ -10,8 +10,9 @@ from scipy import special
 
 from pmdecide._data.dataset import LabelledBlock
 from pmdecide._math.arrays import TINY, Bools, Floats, Ints
+from pmdecide._math.disclosure import power_of_two_below
 from pmdecide._math.moments import Responsibilities, feature_moments
-from pmdecide._math.outliers import LEAST_VALUES, USUAL_SLIPS, open_fences, quantiles
+from pmdecide._math.outliers import LEAST_VALUES, USUAL_SLIPS, open_fences, quantiles, rounded_fences
 from pmdecide._math.transforms import PowerTransform
 from pmdecide._models.design import Design
 
@@ -42,7 +43,7 @@ def watching(design: Design, rows: LabelledBlock) -> Design:
 
     limits = open_fences(len(x))
     enough = n_values >= LEAST_VALUES
-    limits[:, enough] = _limits(x[enough])
+    limits[:, enough] = rounded_fences(_limits(x[enough]))
     limits[:, logged] = np.exp(limits[:, logged].clip(-_LARGEST_LOG, _LARGEST_LOG))
     fences = open_fences(len(design.schema.numeric))
     fences[:, design.numeric] = limits
@@ -59,7 +60,10 @@ def widened(design: Design, numbers: Floats) -> Design:
     margin = np.sqrt(_ROOM)
     wanted_low = np.where(low > 0, least_positive / margin, median - margin * (median - least))
     wanted_high = median + margin * (greatest - median)
-    return replace(design, fences=np.array([np.fmin(low, wanted_low), np.fmax(high, wanted_high)]))
+    wanted = np.array([np.fmin(low, wanted_low), np.fmax(high, wanted_high)])
+    rounded = rounded_fences(wanted)
+    rounded[0, low > 0] = power_of_two_below(wanted[0, low > 0])
+    return replace(design, fences=np.where(wanted == design.fences, wanted, rounded))
 
 
 def _clear_of_zero(x: Floats) -> Bools:

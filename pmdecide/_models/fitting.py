@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pmdecide._data.blanks import with_telling_blanks
+from pmdecide._data.concealing import concealed
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, summarise_data
 from pmdecide._data.screening import find_outliers
 from pmdecide._data.weighing import weighed
@@ -58,6 +59,8 @@ def fit_spec(
     if fences is not None:
         source = source.fenced(fences)
         summary = _summarised_again(source, summary)
+    source, summary, withheld_notes = concealed(source, summary, spec._adapts)
+    notes += withheld_notes
     dataset = source if isinstance(source, Dataset) else None
     if nuts_options is None:
         model = spec._fit(source, summary, sampling)

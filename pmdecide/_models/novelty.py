@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from pmdecide._data.dataset import (
     SCREENING_SAMPLE_ROWS,
@@ -20,6 +20,7 @@ from pmdecide._data.screening import find_outliers
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.conjugate import NormalWishart
 from pmdecide._math.densities import MultivariateT
+from pmdecide._math.disclosure import are_few, power_of_two_below
 from pmdecide._math.leave_one_out import Downdate, wishart_terms
 from pmdecide._math.missing import MissingPattern
 from pmdecide._math.moments import Responsibilities, feature_moments, joint_moments, rows_by_class
@@ -41,6 +42,9 @@ _LIMIT_WITHOUT_SPREAD = (
 _POOLED_ROWS = 30  # each class borrows so many rows' worth, so that a small one has a usable covariance
 _MOST_NUMBERS_BY_CLASS = 2**21  # past this, the classes share one covariance
 _EFFORT = Effort(iterations=5)  # a rough shape will do
+# In standard deviations given the other features. These move a row's distance by about a hundredth.
+_STEP_OF_MEANS = 1 / 8
+_STEP_OF_FACTORS = 1 / 32
 
 # A batch deserves a warning once this many of its rows, and this share of them, are far.
 LEAST_FAR_ROWS = 3
@@ -60,6 +64,33 @@ def _distinct_sample(source: DataSource) -> Dataset:
     points = np.ascontiguousarray(np.vstack([sample.rows.block().numbers, sample.labels]).T)
     position_of = {point.tobytes(): position for position, point in enumerate(points)}
     return replace(sample.take(np.array(sorted(position_of.values()))), weights=None)
+
+
+def _without_lone_values(sample: Dataset, design: Design) -> Dataset:
+    """A class's mean of a column would be little more than its cells, if the sample has few of them."""
+    rows = sample.labelled_block()
+    n_classes = len(sample.classes)
+    in_classes = Responsibilities.of_labels(rows.labels, None, n_classes)
+    n_values = feature_moments(design.matrix(rows.block), in_classes).count
+    is_small_class = are_few(np.bincount(rows.labels, minlength=n_classes))
+    withheld = np.zeros((n_classes, len(sample.schema.numeric)), bool)
+    withheld[:, design.numeric] = are_few(n_values) & ~is_small_class[:, None]
+    return sample.withholding(withheld) if withheld.any() else sample
+
+
+def _rounded(density: MultivariateT) -> MultivariateT:
+    """The model's moments, less exact ones of nearly the same rows, would be the few that are left out here."""
+    assert density.inflation is not None
+    factor_steps = (
+        _STEP_OF_FACTORS * power_of_two_below(np.diagonal(density.factor, axis1=1, axis2=2))[..., None]
+    )
+    factor = np.round(density.factor / factor_steps) * factor_steps
+    mean = np.empty_like(density.mean)
+    for k, step in enumerate(_STEP_OF_MEANS * np.sqrt(density.inflation)):
+        own_factor = factor[density.group(k)]
+        whitened = linalg.solve_triangular(own_factor, density.mean[k], lower=True, check_finite=False)
+        mean[k] = own_factor @ (np.round(whitened / step) * step)
+    return MultivariateT(mean, factor, density.dof, density.inflation)
 
 
 def _predictive_of(posterior: NormalWishart, has_rows: Bools) -> MultivariateT:
@@ -91,6 +122,8 @@ class NoveltyDetector:
         outliers = find_outliers(sample, summarise_data(sample))
         plain = Design(sample.schema, columns, factors=columns[:0], fences=fences)
         design = watching(plain.fenced(outliers.fences), rows)
+        sample = _without_lone_values(sample, design)
+        rows = sample.labelled_block()
         counts = np.bincount(rows.labels, minlength=len(sample.classes))
         has_rows = counts > 0
         pooling = min(1.0, _POOLED_ROWS / counts.sum())
@@ -100,7 +133,7 @@ class NoveltyDetector:
         statistics, _ = gather_statistics(spec, sample, effort=_EFFORT)
         posterior = statistics.completed_posterior(spec)
         assert isinstance(posterior, NormalWishart)
-        detector = cls(design, _predictive_of(posterior.thinned(statistics.lost), has_rows))
+        detector = cls(design, _rounded(_predictive_of(posterior.thinned(statistics.lost), has_rows)))
 
         left_out = Downdate.of(design.matrix(rows.block), rows.labels, np.ones(1))
         terms = wishart_terms(posterior, left_out, pooling, statistics.lost)

@@ -10,6 +10,7 @@ from pmdecide._data.dataset import DataSummary
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
 from pmdecide._math.categorical import log_level_table, pooled_prior_counts
+from pmdecide._math.disclosure import spread_over_pool
 from pmdecide._math.jackknife import part_starts
 
 CLASS_COUNT = 1.0  # the uniform Dirichlet prior on the prevalence
@@ -22,26 +23,34 @@ class Proportions:
 
     They are Dirichlet if there are `counts`, which include the `prior_counts`. A sampler's `draws`
     `(..., L, S)` take precedence when sampling. With neither, the shares are known.
+    Where rare levels are pooled, `own_shares` `(L,)` say how much of a row counts at its own level.
     """
 
     mean: Floats
     counts: Floats | None = None
     prior_counts: Floats | None = None
     draws: Floats | None = None
+    own_shares: Floats | None = None
 
     @classmethod
-    def dirichlet(cls, prior_counts: Floats, observed: Floats) -> Self:
+    def dirichlet(cls, prior_counts: Floats, observed: Floats, own_shares: Floats | None = None) -> Self:
         counts = prior_counts + observed
-        return cls(counts / counts.sum(axis=-1, keepdims=True), counts, prior_counts)
+        return cls(counts / counts.sum(axis=-1, keepdims=True), counts, prior_counts, own_shares=own_shares)
 
     @classmethod
     def drawn(cls, draws: Floats) -> Self:
         return cls(draws.mean(axis=-1), draws=draws)
 
-    def given(self, observed: Floats) -> Self:
+    def given(self, observed: Floats, own_shares: Floats | None = None) -> Self:
         """The posterior under the same Dirichlet prior, given these counts of all the rows."""
         assert self.prior_counts is not None
-        return self.dirichlet(self.prior_counts, observed)
+        return self.dirichlet(self.prior_counts, observed, own_shares)
+
+    def given_unpooled(self, observed: Floats) -> Self:
+        """Likewise for counts `(K, L)` of some of the same rows, whose rare levels are yet to be pooled."""
+        if self.own_shares is None:
+            return self.given(observed)
+        return self.given(spread_over_pool(observed, self.own_shares < 1))
 
     def sample(self, n_draws: int, rng: np.random.Generator) -> Floats:
         """`(..., L, S)`."""
@@ -69,8 +78,9 @@ def level_proportions(summary: DataSummary, columns: Ints, pooled: bool = False)
     levels = []
     for column in columns:
         observed = summary.level_counts[column]
-        prior_counts = pooled_prior_counts(observed) if pooled else LEVEL_COUNT
-        levels.append(Proportions.dirichlet(np.full_like(observed, prior_counts), observed))
+        own_shares = summary.own_shares(column)
+        prior_counts = pooled_prior_counts(observed, own_shares) if pooled else LEVEL_COUNT
+        levels.append(Proportions.dirichlet(np.full_like(observed, prior_counts), observed, own_shares))
     return tuple(levels)
 
 

@@ -46,6 +46,7 @@ def design_to_stored(design: Design) -> Group:
         "numeric": design.numeric.tolist(),
         "factors": design.factors.tolist(),
         "indicators": design.indicators.tolist(),
+        "needs_shared_covariance": design.needs_shared_covariance,
     }
     names = [design.schema.numeric[column] for column in design.numeric]
     transform = transform_to_stored(design.transform, names)
@@ -60,6 +61,7 @@ def design_from_stored(group: Group, schema: Schema) -> Design:
         group.positions("indicators").reshape(-1, 2),
         transform_from_stored(group),
         fences_from_stored(group),
+        group.settings.get("needs_shared_covariance") is True,
     )
 
 
@@ -139,10 +141,18 @@ def levels_to_stored(levels: Sequence[Proportions], design: Design) -> Group:
     """The levels of all the design's factors stand one after another along one dimension."""
     factors = [_proportions_to_stored(proportions, "class", "level") for proportions in levels]
     variables = coordinates(level_labels(design.schema, design.factors), "level")
+    if any(proportions.own_shares is not None for proportions in levels):
+        variables["own_share"] = Variable(
+            ("level",), np.concatenate([_own_shares(shares) for shares in levels])
+        )
     for name, variable in factors[0].variables.items():
         values = np.concatenate([factor.variables[name].values for factor in factors], axis=-1)
         variables[name] = Variable(variable.dims, values)
     return Group(variables=variables)
+
+
+def _own_shares(levels: Proportions) -> Floats:
+    return np.ones(levels.mean.shape[-1]) if levels.own_shares is None else levels.own_shares
 
 
 def levels_from_stored(group: Group, design: Design) -> tuple[Proportions, ...]:
@@ -185,9 +195,11 @@ def _proportions_from_stored(group: Group, *dims: str) -> Proportions:
     if counts is None:
         return Proportions.drawn(np.moveaxis(group.array("draws", "sample", *dims), 0, -1))
     draws = group.optional_array("draws", "sample", *dims)
+    own_shares = group.optional_array("own_share", "level")
     return Proportions(
         counts / counts.sum(axis=-1, keepdims=True),
         counts,
         group.array("prior_concentration", *dims),
         None if draws is None else np.moveaxis(draws, 0, -1),
+        None if own_shares is None or (own_shares == 1).all() else own_shares,
     )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmdecide._data.concealing import concealed_together
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, joined, summarise_data
 from pmdecide._data.features import CELLS_WORTH_COPYING
 from pmdecide._data.growing import recoded
@@ -60,7 +61,7 @@ def _merged(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> Fitt
         more = more.fenced(outliers.fences)
         model = model.setting_aside(outliers)
     more, more_summary, _ = weighed(more, summarise_data(more), not fitted.spec._adapts)
-    summary = earlier + more_summary
+    summary = concealed_together(earlier, more, more_summary, fitted.spec._adapts)
     model = model.updated(more, summary, fitted.sampling)
     novelty = (
         None if fitted.novelty is None else fitted.novelty.merged(earlier, more, summary, outliers.fences)

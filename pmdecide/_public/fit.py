@@ -213,17 +213,23 @@ class Fit(Classifier):
             return Fit(updated(self._fitted, DaskSource.read(more, target, weights, known)))
         return Fit(updated(self._fitted, read_more(*known, more, target, weights, groups)))
 
-    def save(self, path: str | PathLike[str], *, training_rows: bool = False) -> None:
+    def save(
+        self, path: str | PathLike[str], *, training_rows: bool = False, allow_few_rows: bool = False
+    ) -> None:
         """Write one netCDF file, which `load` and ArviZ open. An interrupted save leaves an old file whole.
+
+        By default the file holds no training row, and no mean of fewer than five. A fit that cannot keep to
+        that, as when a class is smaller, is refused.
 
         Args:
             path: The file.
             training_rows: Whether to put the rows in too; `model`, `loo` and `decide_left_out` need them.
+            allow_few_rows: Whether to save such a fit anyway, though those few rows can be read back.
 
         Examples:
             >>> pmd.fit(pmd.datasets.penguins(), "species", pmd.Gaussian("diagonal")).save("birds.nc")
         """
-        storage.save(self._fitted, path, training_rows)
+        storage.save(self._fitted, path, training_rows, allow_few_rows)
 
     def _display(self) -> tuple[str, Sections]:
         fitted = self._fitted

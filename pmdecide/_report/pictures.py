@@ -20,6 +20,7 @@ from pmdecide._drawing.results import (
     draw_sensitivity,
 )
 from pmdecide._drawing.scene import Scene, feature_view, plane_view
+from pmdecide._math.disclosure import are_few
 from pmdecide._messages import DataWarning
 from pmdecide._public.evaluation import Evaluation
 from pmdecide._public.sensitivity import Sensitivity
@@ -39,9 +40,6 @@ _WIDTH = 8.6
 
 # With more classes, ellipses and bands would bury the regions.
 _MOST_CLASSES_IN_DETAIL = 12
-
-# The centre and the spread of fewer rows tell where each one lies.
-_LEAST_CLASS_ROWS = 3
 
 # The lines that fit in a picture of modest height.
 _MOST_CONSTANT_POLICIES = 8
@@ -68,7 +66,11 @@ class Pictures:
         fitted = self._subject.fitted
         if fitted is None or fitted.summary is None or self.n_features > 2:
             return False
-        return any(0 < count < _LEAST_CLASS_ROWS for count in fitted.summary.class_counts)
+        census = fitted.summary.census
+        counts = (
+            fitted.summary.class_counts if census is None else census.filled[:, fitted.model.numeric_columns]
+        )
+        return bool(are_few(counts).any())
 
     def regions(self) -> str:
         """Where each action applies, without any training row."""

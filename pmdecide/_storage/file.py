@@ -14,6 +14,7 @@ from pmdecide._files import replacing
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.stored import Group
 from pmdecide._storage import netcdf
+from pmdecide._storage.disclosure import refuse_to_give_rows_away
 from pmdecide._storage.fit import fit_from_stored, fit_to_stored
 from pmdecide._storage.migration import migrated
 from pmdecide._storage.version_1 import read_version_1
@@ -24,7 +25,9 @@ FORMAT = 2
 _INCOMPLETE = (ValueError, LookupError, TypeError, AttributeError, AssertionError, FloatingPointError)
 
 
-def save(fitted: FittedModel, path: str | os.PathLike[str], with_rows: bool) -> None:
+def save(fitted: FittedModel, path: str | os.PathLike[str], with_rows: bool, allow_few_rows: bool) -> None:
+    if not (with_rows or allow_few_rows):
+        refuse_to_give_rows_away(fitted)
     header = Group(attributes={"pmdecide_format": FORMAT, "pmdecide_version": version("pmdecide")})
     root = header | fit_to_stored(fitted, with_rows)
     with replacing(path) as scratch:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.census import Census
 from pmdecide._data.dataset import Dataset, DataSummary
 from pmdecide._data.features import FeatureTable
 from pmdecide._data.schema import Schema
@@ -150,7 +151,8 @@ def summary_to_stored(summary: DataSummary, schema: Schema) -> Group:
     if schema.categorical:
         variables |= coordinates(level_labels(schema, np.arange(len(schema.categorical))), "level")
         variables["level_counts"] = Variable(("class", "level"), np.hstack(summary.level_counts))
-    return Group({"n_rows": int(summary.n_rows)}, variables)
+    children = {} if summary.census is None else {"census": census_to_stored(summary.census)}
+    return Group({"n_rows": int(summary.n_rows)}, variables, children)
 
 
 def summary_from_stored(group: Group, schema: Schema) -> DataSummary:
@@ -165,6 +167,38 @@ def summary_from_stored(group: Group, schema: Schema) -> DataSummary:
         group.array("low", "numeric"),
         group.array("high", "numeric"),
         group.optional_array("effective_labels", "class"),
+        census=census_from_stored(group.children["census"], schema) if "census" in group.children else None,
+    )
+
+
+def census_to_stored(census: Census) -> Group:
+    variables = {
+        "classes": Variable(("class",), census.classes),
+        "filled": Variable(("class", "numeric"), census.filled),
+        "missing": Variable(("class", "column"), census.missing),
+        "unusual": Variable(("numeric",), census.unusual),
+    }
+    if census.levels:
+        variables["levels"] = Variable(("level",), np.hstack(census.levels))
+        variables["levels_by_class"] = Variable(("class", "level"), np.hstack(census.levels_by_class))
+        variables["pooled"] = Variable(("level",), np.hstack(census.pooled))
+    return Group(variables=variables)
+
+
+def census_from_stored(group: Group, schema: Schema) -> Census:
+    columns = np.arange(len(schema.categorical))
+
+    def by_column(name: str, *dims: str) -> tuple[np.ndarray, ...]:
+        return tuple(split_levels(group.array(name, *dims), schema, columns)) if len(columns) else ()
+
+    return Census(
+        classes=group.array("classes", "class"),
+        filled=group.array("filled", "class", "numeric"),
+        missing=group.array("missing", "class", "column"),
+        unusual=group.array("unusual", "numeric"),
+        levels=by_column("levels", "level"),
+        levels_by_class=by_column("levels_by_class", "class", "level"),
+        pooled=by_column("pooled", "level"),
     )
 
 
@@ -203,6 +237,8 @@ def dataset_to_stored(dataset: Dataset) -> Group:
         variables["groups"] = Variable(("row",), dataset.groups)
     if dataset.class_scale is not None:
         variables["class_scale"] = Variable(("class",), dataset.class_scale)
+    if dataset.withheld is not None:
+        variables["withheld"] = Variable(("class", "numeric"), dataset.withheld)
     fences = fences_to_stored(dataset.rows.fences, dataset.schema)
     return Group({"index": encode(dataset.rows.index)}, variables) | fences
 
@@ -223,4 +259,5 @@ def dataset_from_stored(group: Group, schema: Schema, classes: pd.Index) -> Data
         weights=group.optional_array("weights", "row"),
         groups=group.optional_array("groups", "row"),
         class_scale=group.optional_array("class_scale", "class"),
+        withheld=group.optional_array("withheld", "class", "numeric"),
     )

@@ -18,7 +18,7 @@ from pmdecide._data.frames import is_name
 from pmdecide._data.labels import encode_labels
 from pmdecide._data.reading import drop_unlabelled, split_table
 from pmdecide._data.schema import Panel, Schema
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._types import Label
 
 _FAN_IN = 8  # summaries that one task adds, so that no worker holds those of all partitions
@@ -34,6 +34,7 @@ class _PartitionReader:
     classes: pd.Index
     fences: Floats | None = None
     class_scale: Floats | None = None
+    withheld: Bools | None = None
 
     def read(self, partition: pd.DataFrame) -> Dataset:
         """The partition's labelled rows. The survey has already warned of the others."""
@@ -41,7 +42,15 @@ class _PartitionReader:
         labels = encode_labels(target_column, self.classes, "The target")
         frame, labels, weights = drop_unlabelled(frame, labels, weights, quietly=True)
         rows = replace(self.schema.read(frame), fences=self.fences, frame=None)
-        return Dataset(self.schema, self.classes, rows, labels, weights, class_scale=self.class_scale)
+        return Dataset(
+            self.schema,
+            self.classes,
+            rows,
+            labels,
+            weights,
+            class_scale=self.class_scale,
+            withheld=self.withheld,
+        )
 
     def total[T: Summable](self, partition: pd.DataFrame, summarise: Callable[[LabelledBlock], T]) -> T:
         """The sum of `summarise` over the partition's blocks."""
@@ -138,6 +147,10 @@ class DaskSource:
     def fenced(self, fences: Floats) -> Self:
         """See `DataSource.fenced`."""
         return replace(self, reader=replace(self.reader, fences=fences), _samples={})
+
+    def withholding(self, withheld: Bools) -> Self:
+        """See `DataSource.withholding`."""
+        return replace(self, reader=replace(self.reader, withheld=withheld), _samples={})
 
     def scaled(self, class_scale: Floats) -> Self:
         """See `DataSource.scaled`."""

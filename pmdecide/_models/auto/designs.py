@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmdecide._data.census import Census
 from pmdecide._data.dataset import DataSummary
 from pmdecide._math.arrays import Ints
+from pmdecide._math.disclosure import are_few, isolating_weights
+from pmdecide._math.moments import rows_by_class
 from pmdecide._math.transforms import NormalScores
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.validation import ValidationSample
@@ -14,6 +17,9 @@ _MOST_INDICATORS = 150  # each adds a row and a column to every covariance
 # Rows that chance would give a level outside the largest class. With fewer, a single one would pass for
 # strong evidence, as an indicator's mean is not pooled.
 _LEAST_EXPECTED = 1.0
+# A covariance for each class is worth the indicators of at most this share of the rows.
+_MOST_SHARE_LOST = 0.05
+_DIGITS_COMPARED = 6  # so that the first of equals wins on every machine
 
 
 def candidate_designs(plain: Design, validation: ValidationSample) -> list[Design]:
@@ -29,24 +35,84 @@ def candidate_designs(plain: Design, validation: ValidationSample) -> list[Desig
     if len(plain.numeric):
         scores = NormalScores.fit(rows.block.numbers[plain.numeric], rows.row_weights)
         designs.append(replace(plain, transform=scores))
-    indicators = _indicators(plain.factors, validation.summary)
+    indicators, needs_shared_covariance = _discreet_indicators(plain, validation)
     if not len(indicators):
         return designs
     factors = np.setdiff1d(plain.factors, indicators[:, 0])
-    return designs + [replace(design, factors=factors, indicators=indicators) for design in designs]
+    return designs + [
+        replace(
+            design, factors=factors, indicators=indicators, needs_shared_covariance=needs_shared_covariance
+        )
+        for design in designs
+    ]
+
+
+def _discreet_indicators(plain: Design, validation: ValidationSample) -> tuple[Ints, bool]:
+    """Indicators that set no few rows apart; and whether that holds only for all classes together.
+
+    A scatter matrix holds the mean of the rows at each indicator's level. One for each class therefore
+    needs enough rows of that class there, while a shared one needs only enough rows.
+    """
+    summary = validation.summary
+    indicators = _indicators(plain.factors, summary)
+    if summary.census is None or not len(indicators):
+        return indicators, False
+    dataset = validation.dataset
+    rows = np.flatnonzero(~are_few(summary.census.classes)[dataset.labels])
+    codes = dataset.rows.codes[:, rows]
+    labels = dataset.labels[rows]
+    together = _isolating_no_rows(indicators, codes, labels) if len(plain.numeric) else indicators
+    by_class = _enough_in_each_class(together, summary.census)
+    if len(plain.numeric):
+        for _, own in rows_by_class(labels, len(dataset.classes)):
+            by_class = _isolating_no_rows(by_class, codes[:, own], labels[own])
+    lost = _weight_at(together, summary) - _weight_at(by_class, summary)
+    if lost <= _MOST_SHARE_LOST * summary.class_counts.sum():
+        return by_class, False
+    return together, True
 
 
 def _indicators(columns: Ints, summary: DataSummary) -> Ints:
     """Pairs of a column and a level, for as many whole columns as there is room for, the smallest first."""
-    counts = {column: summary.level_counts[column].sum(axis=0) for column in columns.tolist()}
-    minority_share = 1 - summary.class_counts.max() / summary.class_counts.sum()
-    n_levels = {
-        column: np.count_nonzero(minority_share * counts[column] >= _LEAST_EXPECTED) for column in counts
-    }
+    levels_of = {column: _levels_to_indicate(column, summary) for column in columns.tolist()}
     pairs: list[tuple[int, int]] = []
-    for column in sorted(counts, key=n_levels.__getitem__):
-        commonest_first = np.argsort(-counts[column], kind="stable")
-        levels = commonest_first[1 : n_levels[column]].tolist()  # the commonest level needs no indicator
+    for column, levels in sorted(levels_of.items(), key=lambda item: len(item[1])):
         if len(pairs) + len(levels) <= _MOST_INDICATORS:
-            pairs += [(column, level) for level in levels]
+            pairs += [(column, level) for level in levels.tolist()]
     return np.array(sorted(pairs), int).reshape(-1, 2)
+
+
+def _levels_to_indicate(column: int, summary: DataSummary) -> Ints:
+    counts = summary.level_counts[column].sum(axis=0)
+    minority_share = 1 - summary.class_counts.max() / summary.class_counts.sum()
+    is_wanted = minority_share * counts >= _LEAST_EXPECTED
+    if summary.census is not None:
+        is_wanted &= ~summary.census.pooled[column]
+    is_wanted[counts.argmax()] = False  # the commonest level needs no indicator
+    return np.flatnonzero(is_wanted)
+
+
+def _enough_in_each_class(indicators: Ints, census: Census) -> Ints:
+    """Without the levels that few rows of some class have, nor the columns in which few have the others."""
+    pairs = []
+    for column in np.unique(indicators[:, 0]).tolist():
+        levels = indicators[indicators[:, 0] == column, 1]
+        levels = levels[~are_few(census.levels_by_class[column][:, levels]).any(axis=0)]
+        if not census.sets_few_apart(column, levels):
+            pairs += [(column, level) for level in levels.tolist()]
+    return np.array(pairs, int).reshape(-1, 2)
+
+
+def _isolating_no_rows(indicators: Ints, codes: Ints, labels: Ints) -> Ints:
+    """Without the columns that set few of these rows apart, as two do that nearly always agree."""
+    while len(indicators) and len(labels):
+        weights = isolating_weights(codes[indicators[:, 0]] == indicators[:, 1:], labels)
+        if weights is None:
+            break
+        culprit = np.abs(weights).round(_DIGITS_COMPARED).argmax()
+        indicators = indicators[indicators[:, 0] != indicators[culprit, 0]]
+    return indicators
+
+
+def _weight_at(indicators: Ints, summary: DataSummary) -> float:
+    return sum(float(summary.level_counts[column][:, level].sum()) for column, level in indicators)

@@ -117,6 +117,10 @@ class Search:
             "shared" if point.pooling == 1 else "full", self._designs[point.family.design], prior, nu
         )
 
+    def _allowed(self, point: _Point) -> _Point:
+        needs_sharing = self._designs[point.family.design].needs_shared_covariance
+        return point._replace(pooling=1.0) if needs_sharing else point
+
     def _neighbours(self, point: _Point) -> list[_Point]:
         neighbours = [point._replace(pooling=pooling) for pooling in _beside(point.pooling, _POOLINGS)]
         neighbours += [point._replace(shrinkage=rows) for rows in _beside(point.shrinkage, _SHRINKAGES)]
@@ -145,7 +149,9 @@ class Search:
             scorer = self._scorers[point.family]
             return Candidate(spec, scorer, self._validation.score(spec, scorer, start))
 
-        new_points = [point for point in dict.fromkeys(points) if point not in self._scored]
+        new_points = [
+            point for point in dict.fromkeys(map(self._allowed, points)) if point not in self._scored
+        ]
         for point, scored in zip(new_points, self._for_each(candidate, new_points), strict=True):
             self._scored[point] = scored
 

@@ -70,10 +70,16 @@ class ConjugateModel(LearnedModel):
         statistics, held = gather_statistics(
             spec, source, sampling.progress_label("Fitting"), start, effort, earlier
         )
+        lacked_by_few = spec.design.lacked_by_few(summary)
+        if spec.nu is None:  # hidden scales change the weight of every row, which is cover enough
+            statistics = statistics.concealing(lacked_by_few)
+        if spec.covariance_type == "shared" and len(spec.design.indicators):
+            statistics = statistics.with_shared_scatter()
         posterior = statistics.posterior(spec)
         sampler = None if held is None else GibbsSampler.plan(spec, statistics, held, sampling)
         quadrature = None
         if sampler is not None:
+            sampler = replace(sampler, needs_decoys=bool(lacked_by_few.any()))
             assert isinstance(posterior, NormalWishart)
             if missing_cells_matter(statistics, posterior, calibration.inverse_temperature):
                 quadrature = sampler.imputations.quadrature(posterior, spec.nu)
@@ -146,7 +152,8 @@ class ConjugateModel(LearnedModel):
             self.spec, more, summary, sampling, prevalence, self.calibration, earlier=self.statistics
         )
         counts = [summary.level_counts[column] for column in self.design.factors]
-        levels = tuple(map(Proportions.given, self.levels, counts))
+        own_shares = map(summary.own_shares, self.design.factors)
+        levels = tuple(map(Proportions.given, self.levels, counts, own_shares))
         if self.pattern_calibration is not None:
             self.pattern_calibration.factors.get()  # so that the result holds no earlier rows
         return replace(model, levels=levels, pattern_calibration=self.pattern_calibration)

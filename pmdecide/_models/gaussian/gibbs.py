@@ -12,6 +12,7 @@ from pmdecide._math.arrays import Floats
 from pmdecide._math.blocks import in_parallel, progress
 from pmdecide._math.completion import HeldRows, LatentRows, gibbs_sweeps
 from pmdecide._math.conjugate import NormalWishart
+from pmdecide._math.decoys import with_decoys
 from pmdecide._math.imputations import Imputations
 from pmdecide._math.moments import Moments
 from pmdecide._math.noise import Noise
@@ -22,6 +23,7 @@ from pmdecide._models.gaussian.statistics import Statistics
 from pmdecide._models.sampling import Sampling
 
 _CHAINS = 4
+_DECOY_STREAM = 1
 _USUAL_DRAWS = 1000  # for each chain; a fit with more draws than this gets longer chains too
 _EFFECTIVE_DRAWS = 1000  # to aim for in the parameters
 _SIMULATION_ERROR = 0.015  # to aim for in the worst row's probability
@@ -55,7 +57,10 @@ _NEGLIGIBLE_BIAS = 0.04  # too little to be worth slower predictions
 
 @dataclass(frozen=True, eq=False)
 class GibbsSampler:
-    """Chains that are yet to run. Their seeds are part of the method, so no probability depends on the fit's."""
+    """Chains that are yet to run. Their seeds are part of the method, so no probability depends on the fit's.
+
+    Completions that differ in only a few rows would give those away, so then each one `needs_decoys`.
+    """
 
     prior: NormalWishart
     start: Moments
@@ -64,6 +69,7 @@ class GibbsSampler:
     sweeps: int
     threaded: bool
     progress_label: str | None
+    needs_decoys: bool = False
 
     @classmethod
     def plan(
@@ -106,7 +112,8 @@ class GibbsSampler:
         def run(chain: int) -> list[NormalWishart]:
             sweeps = islice(gibbs_sweeps(self.prior, self.start, rows.gather, self.nu, Noise(chain)), length)
             label = None if chain % 2 else self.progress_label  # two threads would overwrite one bar
-            return list(progress(sweeps, length, label))[warm_up:]
+            posteriors = list(progress(sweeps, length, label))[warm_up:]
+            return with_decoys(posteriors, Noise(chain, _DECOY_STREAM)) if self.needs_decoys else posteriors
 
         chains = in_parallel(run, range(_CHAINS)) if self.threaded else map(run, range(_CHAINS))
         return Imputations.of([posterior for chain in chains for posterior in chain])

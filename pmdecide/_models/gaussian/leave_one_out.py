@@ -60,7 +60,9 @@ def level_scores_left_out(
     scores: Floats | float = 0.0
     for shares, column in zip(levels, codes, strict=True):
         assert shares.counts is not None and shares.prior_counts is not None
-        scores = scores + dirichlet_log_probability(shares.counts, shares.prior_counts, column, labels, taken)
+        scores = scores + dirichlet_log_probability(
+            shares.counts, shares.prior_counts, column, labels, taken, shares.own_shares
+        )
     return scores
 
 
@@ -123,7 +125,8 @@ class LeaveOneOutScorer:
         counts = summarise_data(dataset).level_counts
         factors = self._spec.design.factors
         return tuple(
-            shares.given(counts[column]) for shares, column in zip(self._levels, factors, strict=True)
+            shares.given_unpooled(counts[column])
+            for shares, column in zip(self._levels, factors, strict=True)
         )
 
     def _taken_from_levels(self, positions: Ints) -> Floats:

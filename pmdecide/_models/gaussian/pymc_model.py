@@ -95,7 +95,17 @@ def _factors(
         variable = pm.Dirichlet(name, shares.prior_counts, shape=shares.mean.shape, dims=("class", dim))
         cells = rows.labels.astype(int) * shares.mean.shape[1] + codes
         counted.append(CategoricalOutcome(variable, np.where(codes >= 0, cells, -1)))
+        if shares.own_shares is not None:
+            _pool_rare_levels(variable, shares, cells[codes >= 0], rows.row_weights[codes >= 0])
     return counted
+
+
+def _pool_rare_levels(variable: Tensor, shares: Proportions, cells: np.ndarray, weights: np.ndarray) -> None:
+    """Move the likelihood from the rows' own counts by class and level to the pooled ones of `shares`."""
+    assert shares.counts is not None and shares.prior_counts is not None
+    own_counts = np.bincount(cells, weights, shares.mean.size).reshape(shares.mean.shape)
+    moved = shares.counts - shares.prior_counts - own_counts
+    pm.Potential(f"{variable.name}_pooling", pt.sum(moved * pt.log(variable)))
 
 
 def _mean_and_spread(entries: Entries, spec: MemberSpec, statistics: Statistics) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 """The sufficient statistics of a Gaussian model, gathered in passes over the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
 from typing import NamedTuple, Self
@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pmdecide._data.dataset import DataSource, LabelledBlock
-from pmdecide._math.arrays import Bools, Floats
+from pmdecide._math.arrays import TINY, Bools, Floats
 from pmdecide._math.completion import HeldRows, LatentRows, expectation_maximisation, independent_start
 from pmdecide._math.conjugate import Conjugate, NormalWishart
 from pmdecide._math.densities import MultivariateT
@@ -64,6 +64,27 @@ class Statistics:
         """How many cells each class lacks of each feature, `(K, d)`."""
         missing = self.completed.count - self.observed.count
         return np.where(missing > 1e-9 * self.completed.count, missing, 0.0)  # less is rounding
+
+    def concealing(self, lacked_by_few: Bools) -> Self:
+        """With the completed mean and variance as the observed ones, for these classes and features `(K, d)`.
+
+        Their difference would be what was filled in for a few rows, which follows from those rows' other cells.
+        """
+        if not self.hides_something or not lacked_by_few.any():
+            return self
+        observed = self.observed
+        variance = self.completed.squares / np.maximum(self.completed.count, TINY)
+        mean = np.where(lacked_by_few, self.completed.mean, observed.mean)
+        scatter = np.where(lacked_by_few, observed.count * variance, observed.scatter)
+        return replace(self, observed=replace(observed, mean=mean, scatter=scatter))
+
+    def with_shared_scatter(self) -> Self:
+        """With the classes' scatter dealt out evenly. A shared covariance needs only its sum."""
+        scatter = self.completed.scatter
+        completed = replace(self.completed, scatter=np.tile(scatter.mean(axis=0), (len(scatter), 1, 1)))
+        return replace(
+            self, completed=completed, observed=self.observed if self.hides_something else completed
+        )
 
     def completed_posterior(self, spec: MemberSpec) -> Conjugate:
         """The posterior as if the completed rows had been observed."""

@@ -49,6 +49,7 @@ def fit_by_nuts(
     if heavy_tailed:
         spec = with_robust_prior(spec, dataset)
     statistics, _ = gather_statistics(spec, dataset, sampling.progress_label("Fitting"))
+    statistics = statistics.concealing(spec.design.lacked_by_few(summary))
     levels = level_proportions(summary, spec.design.factors)
     priors = {} if written is None else written.original()
     model, prior_lines = build_for_nuts(spec, statistics, prevalence, levels, dataset, priors, heavy_tailed)

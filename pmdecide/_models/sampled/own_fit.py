@@ -8,6 +8,7 @@ import pymc as pm
 import xarray as xr
 from pymc.pytensorf import compile as compile_graph
 
+from pmdecide._data.concealing import concealed
 from pmdecide._data.dataset import Dataset, DataSummary, summarise_data
 from pmdecide._data.levels import positions
 from pmdecide._math.arrays import Floats
@@ -46,7 +47,7 @@ def fit_from_draws(tree: xr.DataTree, model: pm.Model | None, group: Label | Non
     rows = np.flatnonzero(observation.groups == group_position)
     # A group with no rows of its own is described by the other groups' rows.
     dataset = table.training.take(rows) if len(rows) else table.training
-    summary = summarise_data(dataset)
+    _, summary, _ = concealed(dataset, summarise_data(dataset), adapts=False)
     design = _design(dataset, summary)
     covariance_type = observation.components.covariance_type
     statistics, _ = gather_statistics(MemberSpec(covariance_type, design, PartialPrior()), dataset)
@@ -62,7 +63,7 @@ def fit_from_draws(tree: xr.DataTree, model: pm.Model | None, group: Label | Non
         prevalence=prevalence,
         levels=level_proportions(summary, design.factors),
         covariance_type=covariance_type,
-        statistics=statistics,
+        statistics=statistics.concealing(design.lacked_by_few(summary)),
         parameters=Parameters(draws["mean"], factor, draws.get("nu")),
         trace=read_trace(tree, model),
         prior_lines=tuple(_prior_line(variable) for variable in model.free_RVs),
