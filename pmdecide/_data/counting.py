@@ -21,7 +21,7 @@ from pmdecide._math.disclosure import FEWEST_ROWS
 from pmdecide._math.outliers import quantiles
 
 _LEAST_SUBJECTS = 20  # fewer groups are taken for sites or batches, whose rows are different people
-_ROWS_FOR_A_MEDIAN = 200  # a value that all but a few rows have is the median of any so many
+_ROWS_AT_A_GLANCE = 128  # settle most tables; and a value that all but a few rows have is their median
 _ROUNDING = 1e-9  # a smaller share of a class's weight is no row
 
 
@@ -51,18 +51,25 @@ class _Layout(NamedTuple):
     def size(self) -> int:
         return self.n_classes * self.width + 2 * len(self.usual)
 
-    def cells_of(self, rows: LabelledBlock) -> Ints:
-        """The cells that each row is in, `(1 + features + d, n)`."""
-        numbers, codes = rows.block
-        d = len(numbers)
-        starts = self.starts[:-1, None].astype(np.int32)
-        of_class = rows.labels.astype(np.int32) * self.width
+    def cells_of(self, rows: LabelledBlock, wanted: Bools) -> Ints:
+        """The cells `(m, n)` that each row is in: for its class, and for the features that have `wanted` ones."""
+        _, in_numbers, in_codes, unusual = self.parts(wanted)
+        numeric = np.flatnonzero(in_numbers.any(axis=(0, 2)) | unusual)
+        categorical = np.flatnonzero([table.any() for table in in_codes])
+        numbers = rows.block.numbers[numeric]
+        starts = self.starts[:, None]
+        of_class = rows.labels.astype(np.intp) * self.width
         is_missing = np.isnan(numbers)
-        is_unusual = (numbers != self.usual[:, None]) & ~is_missing
-        shared = self.n_classes * self.width + 2 * np.arange(d, dtype=np.int32)[:, None]
-        of_numbers = of_class + starts[:d] + is_missing
-        of_codes = of_class + starts[d:] + N_NEGATIVE_CODES + codes
-        return np.vstack([of_class, of_numbers, of_codes, shared + is_unusual])
+        is_unusual = (numbers != self.usual[numeric, None]) & ~is_missing
+        of_numbers = of_class + starts[numeric] + is_missing
+        of_codes = (
+            of_class
+            + starts[len(self.usual) + categorical]
+            + N_NEGATIVE_CODES
+            + rows.block.codes[categorical]
+        )
+        of_all_classes = self.n_classes * self.width + 2 * numeric[:, None] + is_unusual
+        return np.vstack([of_class, of_numbers, of_codes, of_all_classes])
 
     def parts(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]:
         """Views of `cells`: classes `(K,)`, numbers `(K, d, 2)`, codes `(K, 2 + L)` and unusual values `(d,)`."""
@@ -131,7 +138,7 @@ class _Tally:
         repeats: _Repeats,
         subjects: Ints | None = None,
     ) -> Self:
-        every_cell = layout.cells_of(rows)
+        every_cell = layout.cells_of(rows, wanted)
         entries, positions = np.nonzero(wanted[every_cell])
         cells = every_cell[entries, positions]
         own = repeats.of_rows(rows)[positions]
@@ -171,28 +178,37 @@ def take_census(source: DataSource, summary: DataSummary) -> Census:
     n_classes = len(source.classes)
     source = source.scaled(np.ones(n_classes))
     sample = source.sample(SCREENING_SAMPLE_ROWS)
-    rows = sample.labelled_block()
-    (usual,) = quantiles(rows.block.numbers[:, sample.rows.evenly_spaced(_ROWS_FOR_A_MEDIAN)], 0.5)
+    few_rows = sample.take(np.arange(len(sample))[sample.rows.evenly_spaced(_ROWS_AT_A_GLANCE)])
+    (usual,) = quantiles(few_rows.labelled_block().block.numbers, 0.5)
     layout = _Layout(n_classes, usual, tuple(map(len, source.schema.categorical.values())))
-
     groups = source.groups if isinstance(source, Dataset) else None
     subjects = groups if groups is not None and len(np.unique(groups)) >= _LEAST_SUBJECTS else None
-    cells = _labelled_cells(rows, slice(None))
-    names = pattern_hashes(cells) if subjects is None or sample.groups is None else sample.groups
-    once_each = np.zeros(len(sample), bool)
-    once_each[np.unique(names, return_index=True)[1]] = True
-    counts = np.bincount(layout.cells_of(rows)[:, once_each].ravel(), minlength=layout.size)
-    doubtful = layout.occupied(summary) & (counts < FEWEST_ROWS)
-    if not doubtful.any():
-        return layout.census(counts, summary.varying)
+
+    counts = np.zeros(layout.size, int)
+    doubtful = layout.occupied(summary)
+    for part in (few_rows, sample):
+        counts = np.maximum(counts, _least_counts(part, layout, doubtful, by_subject=subjects is not None))
+        doubtful &= counts < FEWEST_ROWS
+        if not doubtful.any():
+            return layout.census(counts, summary.varying)
 
     if subjects is None:
-        repeats = _Repeats(*chance_repeats(cells[:-1], rows.labels, rows.row_weights, n_classes))
+        rows = sample.labelled_block()
+        repeats = _Repeats(*chance_repeats(np.vstack(rows.block), rows.labels, rows.row_weights, n_classes))
         tally = source.total(partial(_Tally.of, layout=layout, wanted=doubtful, repeats=repeats))
     else:
         assert isinstance(source, Dataset)
         tally = _tally_of_subjects(source, subjects, layout, doubtful)
     return layout.census(np.maximum(counts, tally.counts), summary.varying)
+
+
+def _least_counts(sample: Dataset, layout: _Layout, wanted: Bools, by_subject: bool) -> Ints:
+    """From one row of each subject, or else one of each set of equal rows."""
+    rows = sample.labelled_block()
+    names = sample.groups if by_subject else pattern_hashes(_labelled_cells(rows, slice(None)))
+    assert names is not None
+    once_each = np.unique(names, return_index=True)[1]
+    return np.bincount(layout.cells_of(rows, wanted)[:, once_each].ravel(), minlength=layout.size)
 
 
 def _tally_of_subjects(dataset: Dataset, subjects: Ints, layout: _Layout, wanted: Bools) -> _Tally:
