@@ -44,7 +44,12 @@ def uses_nuts(spec: ModelSpec, sampler: object, options: Mapping[str, object]) -
 
 
 def fit_spec(
-    spec: ModelSpec, source: DataSource, sampling: Sampling, nuts_options: Mapping[str, object] | None = None
+    spec: ModelSpec,
+    source: DataSource,
+    sampling: Sampling,
+    nuts_options: Mapping[str, object] | None = None,
+    *,
+    conceal: bool = True,
 ) -> FittedModel:
     """By NUTS if there are `nuts_options`, even empty ones. That needs the rows in memory."""
     source, summary, notes = weighed(source, summarise_data(source), weights_are_counts=not spec._adapts)
@@ -59,8 +64,9 @@ def fit_spec(
     if fences is not None:
         source = source.fenced(fences)
         summary = _summarised_again(source, summary)
-    source, summary, withheld_notes = concealed(source, summary, spec._adapts)
-    notes += withheld_notes
+    if conceal:
+        source, summary, withheld_notes = concealed(source, summary, spec._adapts)
+        notes += withheld_notes
     dataset = source if isinstance(source, Dataset) else None
     if nuts_options is None:
         model = spec._fit(source, summary, sampling)

@@ -35,7 +35,9 @@ def updated(fitted: FittedModel, more: DataSource) -> FittedModel:
             if fitted.spec._adapts:  # they are found anew among all the rows
                 earlier = replace(earlier, rows=replace(rows, fences=None))
             all_rows = joined([recoded(earlier, more.schema, more.classes), more])
-            return fit_spec(fitted.spec, all_rows, fitted.sampling)
+            # A named model from a version 1 file has no census, and must update as it always did.
+            conceal = fitted.spec._adapts or fitted.summary.census is not None
+            return fit_spec(fitted.spec, all_rows, fitted.sampling, conceal=conceal)
     if novelties:
         raise ValueError(
             f"The new rows bring {novelties}, and not all the rows are in memory to start afresh. Call `fit` "
