@@ -192,7 +192,8 @@ class NormalScores:
     scale: Floats
 
     @classmethod
-    def fit(cls, x: Floats, weights: Floats) -> Self:
+    def fit(cls, x: Floats, weights: Floats, repeats: Floats | None = None) -> Self:
+        """Each row is one observation, or as many as its `repeats` `(n,)` in a table of frequencies."""
         n_rows = max(float(weights.sum()), 4.0 * _ROWS_BEYOND_THE_KNOTS)
         n_inner = _KNOTS if n_rows > _FEW_ROWS else _KNOTS_FOR_FEW_ROWS
         outermost = ndtri(1 - _ROWS_BEYOND_THE_KNOTS / n_rows)
@@ -202,11 +203,13 @@ class NormalScores:
         scale = np.ones(len(x))
         for j, column in enumerate(x):
             observed = ~np.isnan(column)
-            values, which, sizes = np.unique(column[observed], return_inverse=True, return_counts=True)
+            values, which = np.unique(column[observed], return_inverse=True)
             if len(values) < 2:
                 continue
             shares = np.bincount(which, weights[observed]) / weights[observed].sum()
             ranks = np.cumsum(shares)
+            counts = np.bincount(which, None if repeats is None else repeats[observed])
+            sizes = counts.round().clip(1, 2 * FEWEST_ROWS).astype(int)  # more make the same runs
             runs = _runs_around(np.searchsorted(ranks, levels).clip(max=len(values) - 1), sizes)
             centre = shares @ values
             scale[j] = np.sqrt(shares @ (values - centre) ** 2)
