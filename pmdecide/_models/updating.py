@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmdecide._data.concealing import concealed_together
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, joined, summarise_data
 from pmdecide._data.features import CELLS_WORTH_COPYING
 from pmdecide._data.growing import recoded
@@ -34,7 +35,9 @@ def updated(fitted: FittedModel, more: DataSource) -> FittedModel:
             if fitted.spec._adapts:  # they are found anew among all the rows
                 earlier = replace(earlier, rows=replace(rows, fences=None))
             all_rows = joined([recoded(earlier, more.schema, more.classes), more])
-            return fit_spec(fitted.spec, all_rows, fitted.sampling)
+            # A named model from a version 1 file has no census, and must update as it always did.
+            conceal = fitted.spec._adapts or fitted.summary.census is not None
+            return fit_spec(fitted.spec, all_rows, fitted.sampling, conceal=conceal)
     if novelties:
         raise ValueError(
             f"The new rows bring {novelties}, and not all the rows are in memory to start afresh. Call `fit` "
@@ -60,7 +63,7 @@ def _merged(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> Fitt
         more = more.fenced(outliers.fences)
         model = model.setting_aside(outliers)
     more, more_summary, _ = weighed(more, summarise_data(more), not fitted.spec._adapts)
-    summary = earlier + more_summary
+    summary = concealed_together(earlier, more, more_summary, fitted.spec._adapts)
     model = model.updated(more, summary, fitted.sampling)
     novelty = (
         None if fitted.novelty is None else fitted.novelty.merged(earlier, more, summary, outliers.fences)
