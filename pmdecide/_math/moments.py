@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pmdecide._math.arrays import TINY, Floats, Ints
+from pmdecide._math.arrays import TINY, Bools, Floats, Ints
 from pmdecide._math.kernels import kernel
 
 # A variance within classes this far below that between them is only rounding.
@@ -59,6 +59,12 @@ class Moments:
     def squares(self) -> Floats:
         """Each feature's centred sum of squares, `(C, d)`."""
         return np.diagonal(self.scatter, axis1=1, axis2=2) if self.joint else self.scatter
+
+    @property
+    def are_single_rows(self) -> Bools:
+        """For each feature `(d,)`, whether no component has a second value to show its spread."""
+        spare_rows = self.count.sum(axis=0) - np.count_nonzero(self.count, axis=0)
+        return (spare_rows < 1) & (self.squares <= _ROUNDING * self.mean**2).all(axis=0)
 
     def __add__(self, other: Self) -> Self:
         """The pairwise update of Chan, Golub and LeVeque (1979), which loses no digits to a large offset."""
@@ -179,5 +185,8 @@ def centre_and_variance(moments: Moments) -> tuple[Floats, Floats]:
     centre = (mass * moments.mean).sum(axis=0) / total
     within = moments.squares.sum(axis=0) / total
     between = (mass * (moments.mean - centre) ** 2).sum(axis=0) / total
-    variance = np.where(within > _ROUNDING * between, within, _STAND_IN_VARIANCE * between)
+    # Where no component has a second row, all the variation may be noise.
+    n_rows = np.maximum(total, 2)
+    stand_in = np.where(moments.are_single_rows, n_rows / (n_rows - 1), _STAND_IN_VARIANCE) * between
+    variance = np.where(within > _ROUNDING * between, within, stand_in)
     return centre, np.where(variance > 0, variance, 1.0)

@@ -32,13 +32,19 @@ class DataScale:
     centre: Floats
     variance: Floats
     class_means: Floats  # (K, d); the centre where a class has no value
+    shows_spread: bool  # whether any class has a second row
 
     @classmethod
     def of(cls, moments: Moments) -> Self:
         centre, variance = centre_and_variance(moments)
-        return cls(centre, variance, np.where(moments.mass > 0, moments.mean, centre))
+        class_means = np.where(moments.mass > 0, moments.mean, centre)
+        return cls(centre, variance, class_means, shows_spread=not moments.are_single_rows.all())
 
     def weak_strength(self, mean: Floats) -> float:
+        if not self.shows_spread:
+            # Nothing says that the rows differ by more than noise. At this strength the prior puts each class
+            # about one standard deviation from the centre, however many features there are.
+            return float(max(len(self.centre), 1))
         farthest = ((self.class_means - mean) ** 2 / self.variance).max(initial=0)
         return WEAK_STRENGTH / max(1.0, farthest / _FAR_CLASS**2)
 
