@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._data.levels import positions
+from pmdecide._decisions.labelling import as_rows
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.assignment import cheapest_assignment, worth_of_a_place
 from pmdecide._math.risk import first_least, risks_of
@@ -56,7 +57,7 @@ def capacity_table(
         "wanted": np.bincount(wanted, minlength=len(actions))[is_limited],
         "worth": worth_of_a_place(risks, chosen)[is_limited] if is_limited.any() else np.empty(0),
     }
-    return pd.DataFrame(columns, index=actions[is_limited].rename("action"))
+    return pd.DataFrame(columns, index=as_rows(actions)[is_limited].rename("action"))
 
 
 def capacity_curve(

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from pmdecide._decisions.labelling import as_cells
 from pmdecide._decisions.problem import Problem
 from pmdecide._math.arrays import Bools, Floats, Ints, Positions
 from pmdecide._math.assignment import worth_of_a_place
@@ -53,19 +54,20 @@ def decision_table(
     remarks = remarks | {WITHIN_MONTE_CARLO_ERROR: np.flatnonzero(is_within_error)}
 
     settled = Settledness(*summaries)
-    has_runner_up = len(problem.actions) > 1
+    index = problem.predictions.index if only is None else problem.predictions.index[only]
+    actions = problem.actions
+    has_runner_up = len(actions) > 1
     columns = {
-        "action": problem.actions.take(chosen),
+        "action": as_cells(actions, chosen, index),
         "risk": risks_of(problem.risks[:, selected], chosen),
         "risk_low": settled.risk_low,
         "risk_high": settled.risk_high,
-        "runner_up": problem.actions.take(runner_up) if has_runner_up else np.full(n_rows, None),
+        "runner_up": as_cells(actions, runner_up, index) if has_runner_up else np.full(n_rows, None),
         "margin": margin,
         "agreement": settled.agreement,
         "regret": settled.regret,
         "flag": _flag_column(n_rows, remarks),
     }
-    index = problem.predictions.index if only is None else problem.predictions.index[only]
     return pd.DataFrame(columns, index=index, copy=False)
 
 

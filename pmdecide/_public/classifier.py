@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from pmdecide._data.frames import is_dask
+from pmdecide._decisions.labelling import as_columns, as_rows, like_the_target
 from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.prevalence import TargetPrevalence
 from pmdecide._decisions.problem import Problem
@@ -75,7 +76,7 @@ class Classifier(Theory, Displayed):
             {'well': 0.5, 'ill': 0.5}
         """
         shares = self._fitted.model.prevalence.mean
-        return pd.Series(shares, self._fitted.classes, name="prevalence", copy=True)
+        return pd.Series(shares, as_rows(self._fitted.classes), name="prevalence", copy=True)
 
     def predict_proba(
         self, new: Table, prevalence: StatedPrevalence | None = None, *, unmeasured: Names | None = None
@@ -101,7 +102,7 @@ class Classifier(Theory, Displayed):
         if is_dask(new):
             return self._lazily(Classifier.predict_proba, new, prevalence, unmeasured)
         index, probabilities = self._probabilities(new, prevalence, unmeasured)
-        return pd.DataFrame(probabilities.T, index, self._fitted.classes, copy=False)
+        return pd.DataFrame(probabilities.T, index, as_columns(self._fitted.classes), copy=False)
 
     def predict(
         self, new: Table, prevalence: StatedPrevalence | None = None, *, unmeasured: Names | None = None
@@ -125,7 +126,7 @@ class Classifier(Theory, Displayed):
             return self._lazily(Classifier.predict, new, prevalence, unmeasured)
         index, probabilities = self._probabilities(new, prevalence, unmeasured)
         most_probable = first_least(np.negative(probabilities, out=probabilities))
-        return pd.Series(self._fitted.classes.take(most_probable), index, name="class")
+        return like_the_target(self._fitted.classes, most_probable, index, "class")
 
     def probability_draws(
         self, new: Table, prevalence: StatedPrevalence | None = None, *, unmeasured: Names | None = None

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pmdecide._data.schema import as_names
 from pmdecide._decisions.capacity import capacity_curve, capacity_table, position_of
+from pmdecide._decisions.labelling import as_columns, as_rows, like_the_target
 from pmdecide._decisions.loss import Loss
 from pmdecide._decisions.measuring import missing_rows, value_of_measuring
 from pmdecide._decisions.prevalence_shift import ClassMix, contradiction
@@ -67,8 +68,7 @@ class Decisions(Displayed):
             >>> pmd.decide(p).actions.to_dict()
             {'Ann': 'well', 'Bo': 'ill'}
         """
-        labels = self._problem.actions.take(self._problem.chosen)
-        return pd.Series(labels, index=self._index, name="action")
+        return like_the_target(self._problem.actions, self._problem.chosen, self._index, "action")
 
     @property
     def probabilities(self) -> pd.DataFrame:
@@ -80,7 +80,7 @@ class Decisions(Displayed):
                well  ill
             0   0.8  0.2
         """
-        return pd.DataFrame(self._problem.probabilities.T, self._index, self._classes, copy=True)
+        return pd.DataFrame(self._problem.probabilities.T, self._index, as_columns(self._classes), copy=True)
 
     @property
     def risks(self) -> pd.DataFrame:
@@ -92,7 +92,7 @@ class Decisions(Displayed):
             >>> pmd.decide(p, loss).risks.loc[0].round(2).to_dict()
             {'wait': 0.45, 'treat': 0.95}
         """
-        return pd.DataFrame(self._problem.risks.T, self._index, self._problem.actions, copy=True)
+        return pd.DataFrame(self._problem.risks.T, self._index, as_columns(self._problem.actions), copy=True)
 
     @property
     def loss(self) -> Loss:
@@ -139,7 +139,11 @@ class Decisions(Displayed):
             {'well': 0.9, 'ill': 0.1}
         """
         shares = self._problem.shares
-        return None if shares is None else pd.Series(shares, self._classes, name="prevalence", copy=True)
+        return (
+            None
+            if shares is None
+            else pd.Series(shares, as_rows(self._classes), name="prevalence", copy=True)
+        )
 
     @property
     def prevalence_draws(self) -> pd.DataFrame | None:
@@ -151,7 +155,7 @@ class Decisions(Displayed):
             (4000, 2)
         """
         draws = self._problem.target_prevalence.draws
-        return None if draws is None else pd.DataFrame(draws.T, columns=self._classes, copy=True)
+        return None if draws is None else pd.DataFrame(draws.T, columns=as_columns(self._classes), copy=True)
 
     @property
     def notes(self) -> list[str]:
@@ -273,7 +277,7 @@ class Decisions(Displayed):
         names = [all_features[position_of(name, all_features, "feature")] for name in requested]
         values = {name: value_of_measuring(self._problem, predictions, name) for name in names}
         table = pd.DataFrame(values, index=self._index)
-        return table.iloc[:, 0] if is_one_name else table
+        return table.iloc[:, 0] if is_one_name else table.set_axis(as_columns(table.columns), axis=1)
 
     def explain(self, row: Label) -> Explanation:
         """Show why one row got its action.

@@ -6,6 +6,7 @@ import pandas as pd
 
 from pmdecide._decisions.calibration import calibration_table, net_benefit_table
 from pmdecide._decisions.expected import Expected
+from pmdecide._decisions.labelling import by_label
 from pmdecide._decisions.policies import THIS_RULE, policies_of, policy_table
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.realised import Realised
@@ -98,7 +99,7 @@ class Evaluation(Displayed):
         """
         population = self._problem.prevalence if self._reweighted else self._row_shares
         columns = {"rows": self._row_shares, "population": population}
-        return pd.DataFrame(columns, index=self._classes.rename("class"))
+        return by_label(pd.DataFrame(columns, index=self._classes.rename("class")))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -117,7 +118,7 @@ class Evaluation(Displayed):
         are_whole = (counts == counts.round()).all()
         counts = counts.astype(int) if are_whole else counts.copy()
         actions = self._problem.actions.rename("action")
-        return pd.DataFrame(counts, index=actions, columns=self._classes.rename("class"))
+        return by_label(pd.DataFrame(counts, index=actions, columns=self._classes.rename("class")))
 
     @property
     def policies(self) -> pd.DataFrame:
@@ -165,7 +166,7 @@ class Evaluation(Displayed):
             >>> pmd.decide(p, loss).evaluate(["well", "well", "ill"]).by_action.loc["treat"].round(2).to_dict()
             {'share': 0.67, 'promised': 0.4, 'realised': 0.5}
         """
-        return self._by_action.copy() if self.realised else None
+        return by_label(self._by_action) if self.realised else None
 
     @property
     def calibration(self) -> pd.DataFrame | None:
@@ -180,7 +181,7 @@ class Evaluation(Displayed):
             >>> calibration.loc[("ill", 0.7), ["rows", "predicted", "observed"]].tolist()
             [4.0, 0.75, 0.5]
         """
-        return None if self._calibration is None else self._calibration.copy()
+        return None if self._calibration is None else by_label(self._calibration)
 
     @property
     def net_benefit(self) -> pd.DataFrame | None:
@@ -198,8 +199,9 @@ class Evaluation(Displayed):
             return None
         probabilities = self._problem.probabilities
         if self._truth is None:
-            return net_benefit_table(probabilities, self._expected.masses(), self._classes)
-        return net_benefit_table(probabilities[:, self._truth.rows], self._truth.masses(), self._classes)
+            return by_label(net_benefit_table(probabilities, self._expected.masses(), self._classes))
+        labelled = probabilities[:, self._truth.rows]
+        return by_label(net_benefit_table(labelled, self._truth.masses(), self._classes))
 
     @cached_property
     def _calibration(self) -> pd.DataFrame | None:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._decisions.explaining import feature_steps
+from pmdecide._decisions.labelling import as_rows, by_label
 from pmdecide._decisions.odds import odds_factors, weights_of_evidence
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.table import flags
@@ -77,7 +78,7 @@ class Explanation(Displayed):
             prevalence = np.full(len(self._classes), np.nan)
         values = np.vstack([prevalence, self._step_probabilities.T])
         index = pd.Index(["prevalence", *self._step_names], name="step", tupleize_cols=False)
-        return pd.DataFrame(values, index=index, columns=self._classes)
+        return by_label(pd.DataFrame(values, index=index, columns=self._classes))
 
     @property
     def evidence(self) -> pd.DataFrame:
@@ -102,7 +103,8 @@ class Explanation(Displayed):
             "favours": favoured.where(moves_the_odds, ""),
             "factor": odds_factors(weights),
         }
-        return pd.DataFrame(columns, index=pd.Index(self._step_names, name="feature", tupleize_cols=False))
+        features = pd.Index(self._step_names, name="feature", tupleize_cols=False)
+        return by_label(pd.DataFrame(columns, index=features))
 
     @property
     def costs(self) -> pd.DataFrame:
@@ -116,7 +118,7 @@ class Explanation(Displayed):
         """
         (table,) = self._problem.costs.tables(slice(self._row, self._row + 1))
         actions = self._problem.actions.rename("action")
-        return pd.DataFrame(table, index=actions, columns=self._classes.rename("class"))
+        return by_label(pd.DataFrame(table, index=actions, columns=self._classes.rename("class")))
 
     @property
     def risks(self) -> pd.Series:
@@ -129,7 +131,7 @@ class Explanation(Displayed):
             {'wait': 3.6, 'treat': 0.6}
         """
         actions = self._problem.actions.rename("action")
-        return pd.Series(self._problem.risks[:, self._row], index=actions, name="risk", copy=True)
+        return pd.Series(self._problem.risks[:, self._row], index=as_rows(actions), name="risk", copy=True)
 
     def _display(self) -> tuple[str, Sections]:
         printed_classes = np.sort(self._likeliest_first[:_MOST_CLASSES_PRINTED])

@@ -29,6 +29,8 @@ def by_partition(fitted: FittedModel, new: "dd.DataFrame", answer: Answer) -> "d
 
     quiet = replace(fitted.without_rows(), sampling=replace(fitted.sampling, progressbar=False))
     meta = answer(quiet, new._meta)  # bad arguments and absent columns fail here, and not on a worker
+    if isinstance(meta, pd.DataFrame):  # Dask cannot write objects, and mixed labels are written as text
+        meta = meta.astype(dict.fromkeys(meta.columns[meta.dtypes == "object"], "string"))
     shipped = dask.delayed(quiet, traverse=False)
     return new.map_partitions(_answer_partition, shipped, answer, meta=meta, enforce_metadata=False)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._decisions.capacity import position_of
+from pmdecide._decisions.labelling import by_label
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.sensitivity import SensitivityParameter
 from pmdecide._decisions.sensitivity_parameters import CostParameter, cost_parameters, prevalence_parameters
@@ -63,7 +64,7 @@ class Sensitivity(Displayed):
             >>> table[["value", "low", "high"]].loc["cost of wait if ill"].round(2).to_dict()
             {'value': 9.0, 'low': 1.5, 'high': 19.0}
         """
-        return self._table.copy()
+        return by_label(self._table)
 
     @property
     def curves(self) -> pd.DataFrame:

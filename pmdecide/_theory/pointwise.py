@@ -9,6 +9,7 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from pmdecide._data.features import Block
+from pmdecide._decisions.labelling import as_columns
 from pmdecide._math.arrays import Floats
 from pmdecide._math.bayes_rule import safe_log
 from pmdecide._math.blocks import for_blocks, rows_per_block
@@ -111,7 +112,7 @@ class Pointwise:
         index, values = self._evaluate(new, quantity, len(columns))
         if self.draws:
             return draws_array(values.T, self.fitted.sampling.shape, {"row": index, dim: columns})
-        return pd.DataFrame(values[:, :, 0].T, index, columns, copy=False)
+        return pd.DataFrame(values[:, :, 0].T, index, as_columns(columns), copy=False)
 
     def _evaluate(self, new: Table, quantity: Quantity, n_columns: int) -> tuple[pd.Index, Floats]:
         """The rows' index, and the values `(n_columns, n, S)`, where S is 1 for the predictive."""

@@ -16,6 +16,7 @@ from pmdecide._data.features import LARGEST_VALUE, Block
 from pmdecide._data.frames import tidy
 from pmdecide._data.levels import MISSING
 from pmdecide._data.schema import IS_FILLED
+from pmdecide._decisions.labelling import as_cells
 from pmdecide._decisions.loss import LossLike
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
@@ -262,4 +263,5 @@ def region_table(
     view = View.of(axes, loss, prevalence)
     cuts, chosen = view.regions()
     start = 0.0 if axes.floor[0] == 0 else -np.inf
-    return pd.DataFrame({"low": [start, *cuts], "high": [*cuts, np.inf], "action": view.actions.take(chosen)})
+    actions = as_cells(view.actions, chosen, pd.RangeIndex(len(chosen)))
+    return pd.DataFrame({"low": [start, *cuts], "high": [*cuts, np.inf], "action": actions}, copy=False)
