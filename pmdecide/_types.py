@@ -9,14 +9,14 @@ import xarray as xr
 
 
 class OtherFrame(Protocol):
-    """A DataFrame of another library, such as polars or Dask."""
+    """A DataFrame of another library, such as polars, Arrow or Dask."""
 
     @property
     def columns(self) -> object: ...
 
 
 class OtherSeries(Protocol):
-    """A Series of another library, such as polars or Dask."""
+    """A Series of another library, such as polars, Arrow or Dask."""
 
     @property
     def dtype(self) -> object: ...

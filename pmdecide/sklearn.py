@@ -10,14 +10,14 @@ from sklearn.utils import Tags, assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pmdecide._data.frames import as_frame, tidy
+from pmdecide._data.frames import as_frame, as_pandas, is_name, tidy
 from pmdecide._data.levels import is_declared, positions
-from pmdecide._decisions.loss import LossLike
+from pmdecide._decisions.loss import Loss, LossLike, as_loss
 from pmdecide._math.arrays import Ints
 from pmdecide._math.risk import first_least
 from pmdecide._messages import listed, quoted
 from pmdecide._models.base import ModelSpec
-from pmdecide._public.fit import fit
+from pmdecide._public.fit import Fit, fit
 from pmdecide._types import Column, Label, Names, Table
 
 __all__ = ["BayesClassifier"]
@@ -65,13 +65,16 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Table, y: Column, sample_weight: Column | None = None) -> Self:
+    def fit(
+        self, X: Table, y: Column, sample_weight: Column | None = None, groups: Column | None = None
+    ) -> Self:
         """Learn from labelled rows.
 
         Args:
             X: The rows by their features, as a DataFrame or an array.
             y: Each row's class. Every row must have one.
             sample_weight: Each row's weight, as for `pmdecide.fit`.
+            groups: Each row's group, such as its subject, or the name of such a column, as for `pmdecide.fit`.
 
         Returns:
             This estimator, fitted.
@@ -84,19 +87,30 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             ['carp', 'pike']
         """
         rows = _as_checked_frame(X)
+        y = as_pandas(y)
         validate_data(self, rows, y, skip_check_array=True)
         labels = _as_checked_labels(y)
         if sample_weight is not None:
-            sample_weight = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+            sample_weight = check_array(as_pandas(sample_weight), ensure_2d=False, input_name="sample_weight")
+        if groups is not None and not is_name(groups):
+            groups = np.asarray(as_pandas(groups))  # without an index, it is matched by position
 
         declared = isinstance(y, pd.Series) and is_declared(y)
         target = pd.Categorical(labels) if declared else labels
         seed: Any = self.random_state  # `fit` takes a RandomState too, though its signature names none
-        fitted = fit(rows, target, self.model, weights=sample_weight, random_seed=seed, progressbar=False)
-        if self.loss is not None:
-            fitted.decide(rows.iloc[:0], self.loss)  # so that a loss for other classes fails at once
+        fitted = fit(
+            rows,
+            target,
+            self.model,
+            weights=sample_weight,
+            groups=groups,
+            random_seed=seed,
+            progressbar=False,
+        )
+        if self.loss is not None and not _may_be_renumbered(labels):
+            fitted.decide(rows.iloc[:0], self._loss_for(fitted))  # so that a wrong loss fails at once
 
-        self.classes_, self._class_positions = _classes_as_spelled(labels, fitted.classes)
+        self.classes_, self._class_positions = _classes_as_spelled(labels, fitted._fitted.classes)
         self.fit_ = fitted
         self._columns = rows.columns
         return self
@@ -150,14 +164,20 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             most_probable = first_least(-probabilities.T)
             return self.classes_[most_probable]
         rows, names = self._read_new_rows(X, unmeasured)
-        actions = self.fit_.decide(rows, self.loss, unmeasured=names).actions
+        actions = self.fit_.decide(rows, self._loss_for(self.fit_), unmeasured=names).actions
         # An action that is a class gets back any spaces that `y` had around it.
         spellings = {tidy(label): label for label in self.classes_.tolist() if tidy(label) != label}
         return np.array(actions.replace(spellings))
 
+    def _loss_for(self, fitted: Fit) -> Loss:
+        """The loss under the classes that were seen. A fold of cross-validation may lack a rare one."""
+        classes = fitted._fitted.classes
+        return as_loss(self.loss, classes)._only_for(classes)
+
     def _read_new_rows(self, X: Table, unmeasured: Names | None) -> tuple[pd.DataFrame, list[Label]]:
         """`X`, checked as scikit-learn does, under the column names that the fit knows; and those unmeasured."""
         check_is_fitted(self)
+        X = as_pandas(X)
         rows = _as_checked_frame(X)
         names = self.fit_._fitted.schema.read_unmeasured(unmeasured)
         absent = set(self._columns) - set(rows.columns)
@@ -172,6 +192,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
 
 def _as_checked_frame(X: Table) -> pd.DataFrame:
     """A DataFrame keeps its columns' types; anything else is first checked as scikit-learn's arrays are."""
+    X = as_pandas(X)
     if not hasattr(X, "columns"):
         dtype = object if isinstance(X, list | tuple) else None  # NumPy turns numbers beside text into text
         X = check_array(X, dtype=dtype, ensure_all_finite="allow-nan", input_name="X")
@@ -194,6 +215,14 @@ def _as_checked_labels(y: Column) -> np.ndarray:
     assert_all_finite(labels, input_name="y")
     check_classification_targets(labels)
     return labels
+
+
+def _may_be_renumbered(labels: np.ndarray) -> bool:
+    """Whether the labels may be scikit-learn's own numbers for the classes that a loss names.
+
+    `cross_val_predict` and the ensembles renumber them, and then ask for probabilities, which need no loss.
+    """
+    return labels.dtype.kind in "iu" and labels.min() >= 0
 
 
 def _classes_as_spelled(labels: np.ndarray, classes: pd.Index) -> tuple[np.ndarray, Ints]:

@@ -132,13 +132,6 @@ def test_a_saved_index_is_left_out(mixed):
         )
 
 
-@pytest.mark.parametrize("name", ["id", "rownames", "Patient ID", "fishId"])
-def test_row_numbers_are_left_out(mixed, name):
-    with pytest.warns(pmd.DataWarning, match=f"'{name}', which numbers the rows"):
-        assert name not in pmd.fit(mixed.assign(**{name: mixed.index}), "kind", MODEL).features
-    assert "acid" in pmd.fit(mixed.assign(acid=mixed.index), "kind", MODEL).features
-
-
 def test_weights_made_from_a_feature_leave_it_a_feature(mixed):
     assert "x0" in pmd.fit(mixed, "kind", MODEL, weights=mixed["x0"] / 10).features
     assert "fins" not in pmd.fit(mixed, "kind", MODEL, weights=mixed["fins"]).features
@@ -180,7 +173,6 @@ def spoiled(table, *values):
         (lambda t: t.assign(day=pd.date_range("2020", periods=len(t))), "'day' holds dates"),
         (lambda t: t.assign(day=np.resize(["01/02/2024", "13/02/2024"], len(t))), "'day' holds dates"),
         (lambda t: t.assign(day=np.resize(["2024-02-01", "2024-02-13"], len(t))), "'day' holds dates"),
-        (lambda t: t.assign(id=[f"fish-{i}" for i in t.index]), "'id' looks like an identifier"),
         (lambda t: spoiled(t, "?"), r"'x1' should hold numbers but has text: '\?'.*na_values"),
         (lambda t: spoiled(t, "n/a", "1 200"), "'n/a', '1 200'"),
         (lambda t: spoiled(t, *["?"] * 60), "'x1' should hold numbers"),

@@ -7,43 +7,41 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_complex_dtype
 
-from pmdecide._data.levels import BLANK, MISSING, count_codes, distinct, is_declared, levels_of
+from pmdecide._data.levels import BLANK, BOOLEANS, MISSING, count_codes, distinct, is_declared, levels_of
 from pmdecide._math.arrays import Bools, Floats, Ints
-from pmdecide._messages import listed, quoted
+from pmdecide._messages import MOST_LISTED, listed, quoted
 from pmdecide._types import Label
 
 MOST_LEVELS = 10_000  # a feature's codes must fit in 16 bits, and its counts by class in memory
 N_EXAMPLES = 3  # values that a message shows of a column that it refuses
 
-_VALUES_CHECKED_FOR_DATE_TYPES = 100  # a column of dates shows it at once
-_VALUES_CHECKED_FOR_DATE_TEXT = 1000  # enough to tell, without matching a pattern to every value
-_MOST_LEVELS_WITH_UNITS = 12  # a handful of values such as "1st" or "5mg" are levels
+_VALUES_CHECKED_FOR_DATES = 1000  # enough to tell, without examining every value
+FEW_VALUES = 12  # a handful of values that repeat, such as 0, 1, 2 and "3+", are levels
 
-# Text is an identifier if it has many values and most rows have their own, or fewer and nearly all have.
-_MANY_VALUES = 20
-_MOST_ROWS = 0.5
-_SEVERAL_VALUES = 8
-_NEARLY_ALL_ROWS = 0.9
+# Text is an identifier if nearly every row has its own value. In fewer rows, levels may do that by chance.
+_MANY_VALUES = 30
+_NEARLY_ALL_ROWS = 0.95
 
-# A number as a spreadsheet may write it, such as "$1,200", "(3.5)", "<0.01", "1 234,5 EUR" or "12%".
-_FORMATTED_NUMBER = re.compile(
-    r"[(<>≤≥~'=\"]*\s*"  # an opening bracket, a comparison or a quote
-    r"[-+−–]?\s*(?:[$€£¥₹]|[A-Z]{3} )?\s*[-+−]?"  # a currency, with the sign on either side
-    r"[.,]?\d[\d\s.,'’_]*(?:[eE][-+]?\d+)?"  # digits with any separators, and an exponent
-    r"\s*(?:[%$€£¥₹]|[A-Z]{3})?"  # a per cent sign or a currency
-    r"[-)\"]?"  # a trailing minus, a closing bracket or a quote
-)
-_NUMBER_WITH_UNIT = re.compile(r"[-+]?\d+(?:[.,]\d+)?\s?[^\W\d]{1,4}(?:/\w{1,3})?")  # "70 kg", "5.1mmol/L"
+_NOT_AVAILABLE = ("", "na", "nan", "null")  # the letters of "?", "-", "N/A", "#N/A" and their like
+_NOT_KNOWN = ("missing", "unknown")  # beside other words, these may well be meant as levels
+
+_DIGITS = r"(?:\d+(?:[\s,'’_]\d{2,3}|\.\d{3})*(?:[.,]\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+_FORMATTED_NUMBER = re.compile(rf"[^\w<>≤≥]*{_DIGITS}[^\w+]*")  # "$1,200" and "12 %", but no bound
+_QUANTITY = re.compile(rf"\W*(?:[A-Z]{{3}} )?{_DIGITS}\D{{0,9}}")  # also "<0.01", "90+" and "5.1 mmol/L"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
-    r"(?:\d{4}([-/.])\d\d?\1\d\d?"  # 2024-03-31
-    r"|\d\d?([-/.])\d\d?\2\d\d(?:\d\d)?"  # 31/03/2024
-    rf"|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}"  # 31 Mar 2024
-    rf"|{_MONTH} \d\d?,? \d{{4}})"  # March 31, 2024
+    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2\d\d(?:\d\d)?"  # 2024-03-31, 31/3/24
+    r"|\d\d?\.\d\d?\.\d{4}|[0-3]\d\.[01]\d\.\d\d"  # 31.3.2024 and 31.03.24, but not the version 3.1.24
+    rf"|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})"  # 31 Mar 2024, March 31, 2024
     r"(?:[T ].*)?",  # a time of day
     re.IGNORECASE,
 )
+_DECLARE = "If they really are categories, declare them with `.astype('category')`."
+
+
+class IdentifierError(ValueError):
+    """A column of text repeats too seldom to have levels."""
 
 
 def is_plain_number(column: pd.Series) -> bool:
@@ -70,14 +68,19 @@ def read_levels(name: Label, column: pd.Series, repeats: Ints | None = None) -> 
     if is_declared(column):
         return feature_levels(values, declared=True, what=what)
 
-    is_blank = np.array([value == BLANK for value in values], bool)
     counts = count_codes(codes, len(values), repeats)
-    counts[is_blank] = 0
-    _refuse_dates(what, column, values, counts)
+    counts = counts[[value != BLANK for value in values]]
+    values = [value for value in values if value != BLANK]
+    if _holds_dates(column, values[:_VALUES_CHECKED_FOR_DATES], counts[:_VALUES_CHECKED_FOR_DATES]):
+        raise ValueError(
+            f"{what} holds dates or times, such as {listed(values[:N_EXAMPLES])}. Turn it into what matters, such "
+            f"as an age in days or a month's name, or drop it. {_DECLARE}"
+        )
     is_number = ~np.isnan(_parse_numbers(values))
-    if is_number[counts > 0].all():
-        return None
-    _refuse_spoilt_numbers(what, values, counts, is_number)
+    if not values or not all(str(value).casefold() in BOOLEANS for value in values):
+        if is_number.all():
+            return None
+        _refuse_spoilt_numbers(what, values, counts, is_number)
     refuse_identifier(what, values, counts)
     return feature_levels(values, declared=False, what=what)
 
@@ -111,9 +114,21 @@ def read_numbers(name: Label, column: pd.Series) -> Floats:
 
 
 def _parse_numbers(values: list[Label]) -> Floats:
-    """Each value as a number, or NaN if it is none. True and False are levels, not numbers."""
-    without_booleans = [None if isinstance(value, bool) else value for value in values]
-    return pd.to_numeric(pd.Series(without_booleans, dtype=object), errors="coerce").to_numpy(float)
+    """Each value as a number, or NaN if it is none. False and True, even as text, are 0 and 1."""
+    numbers = pd.to_numeric(pd.Series(values, dtype=object), errors="coerce").to_numpy(float, copy=True)
+    for j in np.flatnonzero(np.isnan(numbers)):
+        numbers[j] = BOOLEANS.get(str(values[j]).casefold(), np.nan)
+    return numbers
+
+
+def missing_markers(values: list[Label]) -> list[Label]:
+    """The values that only say that there is none. Signs alone, as in "+" and "-", are levels."""
+    letters = {value: re.sub(r"[\W_]", "", str(value)).casefold() for value in values}
+    if not any(letters.values()):
+        return [value for value in values if value == "?"]
+    others = [value for value in values if letters[value] not in _NOT_AVAILABLE + _NOT_KNOWN]
+    words = _NOT_AVAILABLE if np.isnan(_parse_numbers(others)).any() else _NOT_AVAILABLE + _NOT_KNOWN
+    return [value for value in values if letters[value] in words]
 
 
 def _matches(pattern: re.Pattern[str], values: list[Label]) -> Bools:
@@ -125,56 +140,43 @@ def _fill_most_rows(selected: Bools, counts: Ints) -> bool:
     return bool(counts[selected].sum() > counts.sum() / 2)
 
 
-def _refuse_dates(what: str, column: pd.Series, values: list[Label], counts: Ints) -> None:
-    if _holds_dates(column, values, counts):
-        raise ValueError(
-            f"{what} holds dates or times. Turn it into what matters, such as an age in days or a "
-            "month's name, or drop it."
-        )
-
-
 def _holds_dates(column: pd.Series, values: list[Label], counts: Ints) -> bool:
     """Whether a column holds dates or times: by its type, by its values' types, or as text."""
-    if column.dtype.kind in "mM":  # NumPy's timedelta and datetime
-        return True
-    first_values = values[:_VALUES_CHECKED_FOR_DATE_TYPES]
-    if any(isinstance(value, date | time | timedelta | pd.Period) for value in first_values):
-        return True
-    checked = slice(_VALUES_CHECKED_FOR_DATE_TEXT)
-    return _fill_most_rows(_matches(_DATE, values[checked]), counts[checked])
+    is_typed = any(isinstance(value, date | time | timedelta | pd.Period) for value in values)
+    return column.dtype.kind in "mM" or is_typed or _fill_most_rows(_matches(_DATE, values), counts)
 
 
 def _refuse_spoilt_numbers(what: str, values: list[Label], counts: Ints, is_number: Bools) -> None:
-    """Refuse text that looks like numbers in most of its rows, or in most of its distinct values."""
-    occurs = counts > 0
-    looks_numeric = is_number | _matches(_FORMATTED_NUMBER, values)
-    if occurs.sum() > _MOST_LEVELS_WITH_UNITS:
-        looks_numeric |= _matches(_NUMBER_WITH_UNIT, values)
-    are_most_values = looks_numeric[occurs].sum() > occurs.sum() / 2
-    if are_most_values or _fill_most_rows(looks_numeric, counts):
-        texts = [values[code] for code in np.flatnonzero(occurs & ~is_number)]
-        raise ValueError(
-            f"{_text_among_numbers(what, texts)} If they really are categories, declare them with "
-            "`.astype('category')`."
-        )
+    """Refuse text that is quantities in most of its rows or values, unless it is a few levels."""
+    is_quantity = is_number | _matches(_QUANTITY, values)
+    if is_quantity.mean() <= 1 / 2 and not _fill_most_rows(is_quantity, counts):
+        return
+    texts = [values[code] for code in np.flatnonzero(~is_number)]
+    markers = set(missing_markers(values))
+    are_all_numbers = _matches(_FORMATTED_NUMBER, [text for text in texts if text not in markers]).all()
+    if are_all_numbers or len(set(values)) > min(FEW_VALUES, counts.sum() / 2):
+        raise ValueError(f"{_text_among_numbers(what, texts)} {_DECLARE}")
 
 
 def _text_among_numbers(what: str, texts: list[Label]) -> str:
-    return (
-        f"{what} should hold numbers but has text: {listed(texts)}. Tell `pd.read_csv` how the file writes "
-        "them (`na_values=`, `decimal=`, `thousands=`), or clean the column."
-    )
+    words = [text for text in texts if not re.search(r"\d", str(text))]
+    if words:
+        remedy = f"If it marks missing cells, pass `na_values={words[:MOST_LISTED]!r}` to `pd.read_csv`."
+    else:
+        cleaning = r".str.replace(r'[^\d.-]', '', regex=True)"
+        if any(re.search(r",\d\d?\D*$", str(text)) for text in texts):  # a decimal comma
+            cleaning = r".str.replace(r'[^\d,-]', '', regex=True).str.replace(',', '.')"
+        remedy = (
+            f"Keep only the number with `{cleaning}`, or give `pd.read_csv` its `decimal=` and `thousands=`."
+        )
+    return f"{what} should hold numbers but has text: {listed(texts)}. {remedy}"
 
 
 def refuse_identifier(what: str, values: list[Label], counts: Ints) -> None:
     """Refuse a column whose `values` repeat too seldom to be levels. `counts` sum to its number of rows."""
-    n_values = len(set(values) - {BLANK})
-    n_rows = counts.sum()
-    many_and_mostly_unique = n_values > _MANY_VALUES and n_values > _MOST_ROWS * n_rows
-    nearly_all_unique = n_values >= _SEVERAL_VALUES and n_values > _NEARLY_ALL_ROWS * n_rows
-    if many_and_mostly_unique or nearly_all_unique:
-        raise ValueError(
-            f"{what} looks like an identifier or free text: {n_values:,} different values in {n_rows:,} rows, "
-            f"such as {listed(values[:N_EXAMPLES])}. Drop it or make it the index (`.set_index`), or pass it as "
-            "`groups=` if it names subjects. To keep it as a feature, declare it with `.astype('category')`."
+    n_values = len(set(values))
+    if n_values > max(_MANY_VALUES, _NEARLY_ALL_ROWS * counts.sum()):
+        raise IdentifierError(
+            f"{what} looks like an identifier or free text: {n_values:,} different values in {counts.sum():,} rows, "
+            f"such as {listed(values[:N_EXAMPLES])}. {_DECLARE}"
         )

@@ -1,7 +1,7 @@
 """Whatever the user calls a table or a column, as pandas."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,8 @@ import pandas as pd
 from pmdecide._messages import listed
 from pmdecide._types import Column, Label, Table
 
-
-class _PolarsSeries(Protocol):
-    """What is used of a polars Series. The library is optional, and so is never imported."""
-
-    name: str
-    dtype: object
-
-    def to_numpy(self) -> np.ndarray: ...
+# These are told at once from other libraries' tables, so that only those pay for importing narwhals.
+_FAMILIAR = (pd.DataFrame, pd.Series, np.ndarray, np.generic, str, int, float, list, tuple, dict, type(None))
 
 
 def tidy(label: Label) -> Label:
@@ -29,7 +23,7 @@ def is_name(value: object) -> TypeGuard[Label]:
     if isinstance(value, tuple):  # the name of a column under a MultiIndex
         return True
     is_hashable = type(value).__hash__ is not None
-    return n_dimensions(value) == 0 and is_hashable
+    return is_hashable and not is_foreign(value) and n_dimensions(value) == 0
 
 
 def n_dimensions(value: Any) -> int:
@@ -39,15 +33,46 @@ def n_dimensions(value: Any) -> int:
 
 def is_dask(data: object) -> bool:
     """Whether `data` is a Dask DataFrame or Series. This does not import Dask."""
-    return type(data).__module__.startswith("dask.dataframe")
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "map_partitions")
 
 
-def _is_polars(data: object) -> bool:
-    return type(data).__module__.startswith("polars.")
+def is_foreign(data: Any) -> bool:
+    """Whether `data` is a DataFrame or a Series of a library other than pandas, such as polars or Arrow."""
+    if isinstance(data, _FAMILIAR):
+        return False
+    import narwhals as nw
+
+    wrapped = nw.from_native(data, pass_through=True, allow_series=True)
+    is_arrow_stream = hasattr(type(data), "__arrow_c_stream__") and hasattr(type(data), "schema")
+    return isinstance(wrapped, nw.DataFrame | nw.LazyFrame | nw.Series) or is_arrow_stream
 
 
-def _is_polars_series(data: object) -> TypeGuard[_PolarsSeries]:
-    return _is_polars(data) and hasattr(data, "dtype")
+def as_pandas(data: Any) -> Any:
+    """Another library's DataFrame or Series as pandas', computed if it is lazy. All else stays as it is."""
+    if not is_foreign(data):
+        return data
+    if is_dask(data):
+        raise TypeError(
+            "Only the rows of `fit`, `update`, `predict_proba`, `predict` and `decide` may be on Dask. "
+            "Call `.compute()` first."
+        )
+    import narwhals as nw
+
+    table = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(table, nw.Series):
+        return as_pandas(table.to_frame()).iloc[:, 0].rename(table.name or None)
+    if isinstance(table, nw.LazyFrame):
+        table = table.collect()
+    elif not isinstance(table, nw.DataFrame):
+        table = nw.from_arrow(data, backend="pyarrow")
+    if not table.implementation.is_polars():
+        return table.to_pandas()
+    # Polars' own conversion needs pyarrow, and copies every column.
+    frame = pd.DataFrame({column.name: column.to_numpy() for column in table.iter_columns()}, copy=False)
+    for name, dtype in table.schema.items():
+        if isinstance(dtype, nw.Enum | nw.Categorical):
+            frame[name] = pd.Categorical(frame[name], getattr(dtype, "categories", None))
+    return frame
 
 
 def _is_list_of_records(data: object) -> bool:
@@ -59,18 +84,9 @@ def as_frame(data: Table) -> pd.DataFrame:
 
     An array's columns are named 0, 1, …
     """
-    if isinstance(data, pd.DataFrame):
-        frame = data
-    elif _is_polars(data) and hasattr(data, "get_columns"):
-        columns = {column.name: as_series(column) for column in data.get_columns()}
-        frame = pd.DataFrame(columns, copy=False)
-    elif is_dask(data):
-        raise TypeError(
-            "Only `fit`, `update`, `predict_proba`, `predict` and `decide` take a Dask DataFrame. "
-            "Call `.compute()` first."
-        )
-    elif isinstance(data, pd.Series) or _is_polars(data):
-        frame = as_series(data).to_frame()
+    data = as_pandas(data)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        frame = data if isinstance(data, pd.DataFrame) else data.to_frame()
     elif isinstance(data, Mapping) or _is_list_of_records(data):
         frame = pd.DataFrame(data)
     else:
@@ -109,34 +125,15 @@ def _with_tidy_names(frame: pd.DataFrame) -> pd.DataFrame:
 
 def as_series(values: Column) -> pd.Series:
     """One value for each row, as a Series. A table or an array with a single column will do."""
-    if isinstance(values, pd.Series):
-        return values
-    if _is_polars_series(values):
-        return _polars_as_series(values)
-    return _array_as_series(values)
-
-
-def _array_as_series(values: Any) -> pd.Series:
-    """From anything whose shape NumPy can tell, which is any object."""
-    shape = np.shape(values)
+    column = as_pandas(values)
+    if isinstance(column, pd.Series):
+        return column
+    shape = np.shape(column)
     if len(shape) == 2 and shape[1] == 1:
-        if hasattr(values, "columns"):
-            return as_frame(values).iloc[:, 0]
-        return as_series(np.ravel(values))
+        return column.iloc[:, 0] if isinstance(column, pd.DataFrame) else as_series(np.ravel(column))
     if len(shape) != 1:
         raise ValueError(f"Expected one value per row, but got an array of shape {shape}.")
-    return pd.Series(values, copy=False)
-
-
-def _polars_as_series(values: _PolarsSeries) -> pd.Series:
-    """The same values in pandas, where polars' two categorical types stay categorical."""
-    column = pd.Series(values.to_numpy(), name=values.name, copy=False)
-    dtype = values.dtype
-    if type(dtype).__name__ == "Enum" and hasattr(dtype, "categories"):
-        return column.astype(pd.CategoricalDtype(dtype.categories.to_list()))
-    if type(dtype).__name__ == "Categorical":
-        return column.astype("category")
-    return column
+    return pd.Series(column, copy=False)
 
 
 def per_row(values: Column, index: pd.Index, what: str, by_index: bool = True) -> pd.Series:

@@ -1,87 +1,110 @@
 """Columns that name rows or subjects. They tell the class of every training row, and nothing of new ones."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from pmdecide._data.columns import is_plain_number
 from pmdecide._data.levels import is_declared
-from pmdecide._math.arrays import Ints
-from pmdecide._messages import listed, warn
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._messages import listed, quoted, warn
 from pmdecide._types import Label
 
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:unnamed: 0|index|row[ _]?(names?|number)?"  # what an exported index is called
-    r"|(.*[ _.])?id)"  # "ID", "patient_id"
-    r"|.*[a-z]I[dD]"  # "PassengerId", but not "acid"
-)
-_SUBJECT_NAME = re.compile(r"(?i:subject|patient|participant)")
+EXAMINED_ROWS = 2**16  # even among a hundred million shuffled row numbers, these hold enough neighbours
+_SCREENED_ROWS = 500  # most columns show at once that they are no identifier
+
+# Two measurements tie at least half as often as they are neighbours. So a measured column has this many
+# neighbours and no tie, or is an unbroken run of this length, less than once in 2,500 tables.
+_LEAST_NEIGHBOURS = 20
+_LEAST_RUN = 10
 
 _LEAST_SUBJECTS = 15  # fewer values are more likely the codes of sites or kinds
 _LEAST_DISAGREEMENTS = 10  # that chance would give between the labels of one value; none is then no accident
 _LEAST_FILL = 0.5  # subjects are numbered one after another, and measurements leave gaps
 _LEAST_CHANGES = 0.2  # in the label from one number to the next; a measurement has few
-_SCREENED_ROWS = 500  # most columns show at once that their values occur in several classes
+_LEAST_JUMP = 0.5  # of a feature from one subject to the next, as a share of its spread; twice any within one
 
 
-def _is_named(name: Label, pattern: re.Pattern[str]) -> bool:
-    return isinstance(name, str) and pattern.fullmatch(name) is not None
+def serial_numbers(column: pd.Series) -> Floats | None:
+    """The column's first values, if they are whole numbers that all differ."""
+    if is_declared(column) or column.dtype.kind not in "iufOU":
+        return None
+    cells = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    for n_rows in (_SCREENED_ROWS, EXAMINED_ROWS):
+        head = cells[:n_rows]
+        try:
+            numbers = np.asarray(head[pd.notna(head)], float)
+        except (TypeError, ValueError):
+            return None
+        if (
+            not (np.isfinite(numbers) & (numbers == numbers.round())).all()
+            or not np.diff(np.sort(numbers)).all()
+        ):
+            return None
+    return numbers
 
 
-def _is_whole(column: pd.Series) -> bool:
-    return not (column % 1).any()
-
-
-def numbers_the_rows(name: Label, frame: pd.DataFrame) -> bool:
-    """Whether a column is named like an identifier, and holds whole numbers that all differ."""
-    if not _is_named(name, _IDENTIFIER_NAME):
+def are_row_numbers(numbers: Floats | None) -> bool:
+    """Whether `serial_numbers` lie so close together that measurements would have tied."""
+    if numbers is None or len(numbers) < _LEAST_RUN:
         return False
-    column = frame[name]
-    return is_plain_number(column) and column.is_unique and _is_whole(column)
+    gaps = np.diff(np.sort(numbers))
+    n_neighbours = np.count_nonzero(gaps == gaps.min())
+    return bool(gaps.min() > 0 and n_neighbours >= min(_LEAST_NEIGHBOURS, len(gaps)))
 
 
-def warn_of_row_numbers(names: list[Label]) -> None:
-    """Tell the user that these columns were left out; see `numbers_the_rows`."""
+def row_number_columns(numbers: dict[Label, Floats | None]) -> list[Label]:
+    """The columns to leave out, with a warning, given the `serial_numbers` of each."""
+    names = [name for name, values in numbers.items() if are_row_numbers(values)]
+    if len(names) in (0, len(numbers)):  # with no other column, they must be meant as features
+        return []
     warn(
-        f"Left out the column {listed(names)}, which numbers the rows. Make it the index (`index_col=0`), or "
-        "rename it if it is a feature."
+        f"Left out the column {listed(names)}, which numbers the rows. Drop it, or make it the index "
+        "(`index_col=0`). If it is a measurement, add 0.5 to it, here and in new rows."
     )
-
-
-def subject_columns(frame: pd.DataFrame, labels: Ints) -> list[Label]:
-    """The columns that repeat an identifier: by their names, or because each of many values has one label."""
-    names = []
-    for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True):
-        is_named = _is_named(name, _IDENTIFIER_NAME) or _is_named(name, _SUBJECT_NAME)
-        if (is_named or dtype.kind in "iuOU") and _repeats_an_identifier(frame, name, labels, is_named):
-            names.append(name)
     return names
 
 
-def _repeats_an_identifier(frame: pd.DataFrame, name: Label, labels: Ints, is_named: bool) -> bool:
+def subject_columns(frame: pd.DataFrame, labels: Ints) -> list[Label]:
+    """The columns to leave out, with a warning, because each of their many values has one label."""
+    candidates = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iufOU"]
+    names = [name for name in candidates if _names_subjects(frame, name, labels)]
+    if len(names) in (0, frame.shape[1]):
+        return []
+    warn(
+        f"Left out the column {listed(names)}, which looks like a repeated identifier. If its rows belong "
+        f"together, as a patient's visits do, pass `groups={quoted(names[0])}`. If it is a feature, declare it "
+        "with `.astype('category')`, or add 0.5 to a measurement, here and in new rows."
+    )
+    return names
+
+
+def _names_subjects(frame: pd.DataFrame, name: Label, labels: Ints) -> bool:
     column = frame[name]
     if is_declared(column) or not pd.api.types.is_hashable(column.iloc[0]):
         return False
     step = max(1, len(column) // _SCREENED_ROWS)
-    if not is_named and not _has_one_label_each(column.iloc[::step], labels[::step]):
+    if column.dtype.kind == "f":
+        cells = column.array[::step].to_numpy(float, na_value=np.nan)
+        if (np.abs(np.modf(cells)[0]) > 0).any():
+            return False
+    if not _has_one_label_each(column.iloc[::step], labels[::step]):
         return False
     n_values = column.nunique()
-    if not _LEAST_SUBJECTS <= n_values < column.count():
+    if not _LEAST_SUBJECTS <= n_values < column.count() or not _has_one_label_each(column, labels):
         return False
-    if is_named:
-        return not is_plain_number(column) or _is_whole(column)
 
     shares = np.bincount(labels) / len(labels)
-    n_repeats = len(frame.drop_duplicates()) - n_values  # copies of a row agree in everything
-    if n_repeats * (1 - shares @ shares) < _LEAST_DISAGREEMENTS or not _has_one_label_each(column, labels):
-        return False
+    disagreement = 1 - shares @ shares
+    without_copies = frame.drop_duplicates()[name]  # copies of a row agree in everything
+    is_no_accident = (without_copies.count() - n_values) * disagreement >= _LEAST_DISAGREEMENTS
     if not is_plain_number(column):
-        return True
+        return bool(is_no_accident)
+    is_dense = n_values >= _LEAST_FILL * (column.max() - column.min() + 1)
+    if not (is_no_accident and is_dense) and not are_row_numbers(serial_numbers(without_copies)):
+        return False
     in_order = pd.Series(labels).groupby(column.to_numpy()).first().to_numpy()
-    fill = n_values / (column.max() - column.min() + 1)
     changes = np.mean(in_order[1:] != in_order[:-1])
-    return bool(fill >= _LEAST_FILL and changes >= _LEAST_CHANGES * (1 - shares @ shares))
+    return bool(changes >= _LEAST_CHANGES * disagreement) or _a_feature_jumps(frame, name)
 
 
 def _has_one_label_each(column: pd.Series, labels: Ints) -> bool:
@@ -91,10 +114,11 @@ def _has_one_label_each(column: pd.Series, labels: Ints) -> bool:
     return bool(((label_of_value[codes] == labels) | (codes < 0)).all())
 
 
-def warn_of_subjects(names: list[Label]) -> None:
-    """Tell the user that these columns were left out; see `subject_columns`."""
-    warn(
-        f"Left out the column {listed(names)}, which looks like a repeated identifier. If its rows belong "
-        f"together, as a patient's visits do, pass `groups={names[0]!r}`. If it is a feature, declare it with "
-        "`.astype('category')`, or give a number another name."
-    )
+def _a_feature_jumps(frame: pd.DataFrame, name: Label) -> bool:
+    """Whether some feature is alike within each value of the column, and yet unlike at the next value."""
+    features = frame.select_dtypes("number", "timedelta").astype(float).sort_values([name])
+    steps = features.diff().abs()
+    within = steps[steps[name] == 0].median()
+    between = steps[steps[name] > 0].median()
+    spread = (features - features.median()).abs().mean()
+    return bool(((between > _LEAST_JUMP * spread) & (within < _LEAST_JUMP * between)).drop([name]).any())

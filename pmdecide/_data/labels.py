@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.columns import N_EXAMPLES
+from pmdecide._data.columns import N_EXAMPLES, missing_markers
 from pmdecide._data.levels import (
     MISSING,
     UNSEEN,
@@ -78,6 +78,13 @@ def class_levels(values: list[Label], declared: bool, what: str) -> list[Label]:
     levels = levels_of(values, declared, what)
     if len(levels) > MOST_CLASSES:
         raise ValueError(f"{what} has {len(levels):,} classes; the limit is {MOST_CLASSES:,}. Merge some.")
+    markers = [] if declared else missing_markers(levels)
+    if markers:
+        raise ValueError(
+            f"{what} has {listed(markers)}, which looks like a marker of a missing label. Make it missing "
+            f"(`na_values={markers!r}` in `pd.read_csv`); if it is a class, declare the classes with "
+            "`.astype('category')`."
+        )
     return levels
 
 
@@ -122,7 +129,9 @@ def encode_labels(target: pd.Series, classes: pd.Index, what: str) -> Ints:
     is_unknown = labels == UNSEEN
     if is_unknown.any():
         unknown = values_in_rows(codes, values, is_unknown)
-        raise ValueError(f"{what} names {listed(unknown)}, but the classes are {listed(classes)}.")
+        raise ValueError(
+            f"{what} names {listed(unknown)}, but the classes are {listed(classes)}. Correct it, or make it missing."
+        )
     return labels
 
 
@@ -157,8 +166,13 @@ def in_class_order(values: object, classes: pd.Index, what: str) -> list[Any]:
     return [entries[position] for position in class_order(keys, classes, what)]
 
 
-def read_prevalence(prevalence: object, classes: pd.Index, what: str = "prevalence") -> Floats:
-    """Shares keyed by class, as probabilities `(K,)`. Rounding, as in 0.33 three times, is forgiven."""
+def read_prevalence(
+    prevalence: object, classes: pd.Index, what: str = "prevalence", for_counts: str = ""
+) -> Floats:
+    """Shares keyed by class, as probabilities `(K,)`. Rounding, as in 0.33 three times, is forgiven.
+
+    `for_counts` is a further remedy for values that do not sum to one.
+    """
     entries = in_class_order(prevalence, classes, what)
     shares = pd.to_numeric(pd.Series(entries, dtype=object), errors="coerce").to_numpy(float)
     for label, entry, share in zip(classes, entries, shares, strict=True):
@@ -172,6 +186,6 @@ def read_prevalence(prevalence: object, classes: pd.Index, what: str = "prevalen
     if abs(total - 1) > tolerance:
         raise ValueError(
             f"The {what} of {listed(classes)} sums to {total:.4g}, not 1. Give shares that sum to "
-            "one; divide counts or percentages by their total."
+            f"one; divide counts or percentages by their total. {for_counts}".rstrip()
         )
     return shares / total

@@ -7,6 +7,7 @@ value. So a look-up table that is indexed by codes ends with an extra entry, whi
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from numbers import Real
 from typing import NamedTuple
 
@@ -23,8 +24,10 @@ MISSING = -1  # the code of an empty cell, as in pandas
 UNSEEN = -2  # the code of a value that is not among the levels
 N_NEGATIVE_CODES = 2  # adding this makes every code fit for `np.bincount`
 BLANK = ""  # what `tidy` leaves of a cell that holds only spaces; it counts as missing
+BOOLEANS = {"false": 0, "true": 1}
 
 _ROWS_AT_ONCE = 2**16  # a block's temporary arrays stay in the cache
+_MOST_RESPELT = 30  # levels that one message mends
 
 
 class CountedColumn(NamedTuple):
@@ -98,6 +101,10 @@ def levels_of(values: Iterable[Label], declared: bool, what: str) -> list[Label]
     levels = [value for value in dict.fromkeys(values) if value != BLANK]
     if declared:
         return levels
+    # Files that were read one by one may give a code as text in some rows, and as a number in others.
+    texts = [level for level in levels if isinstance(level, str)]
+    others = [level for level in levels if not isinstance(level, str)]
+    levels = texts + [others[j] for j in np.flatnonzero(positions(others, texts) == UNSEEN)]
     _refuse_near_duplicates(levels, what)
     return sorted(levels, key=_numbers_then_text)
 
@@ -114,41 +121,55 @@ def _refuse_near_duplicates(levels: list[Label], what: str) -> None:
     spellings = defaultdict(list)
     for level in levels:
         spellings[folded(level)].append(level)
-    clashes = []
-    for alike in spellings.values():
-        if len(alike) > 1:
-            clashes += sorted(alike, key=repr)
+    clashes = [sorted(alike, key=repr) for alike in spellings.values() if len(alike) > 1]
     if clashes:
+        respelt = {level: alike[-1] for alike in clashes[:_MOST_RESPELT] for level in alike[:-1]}
         raise ValueError(
-            f"{what} has values that differ only in letter case or in how they are typed: {listed(clashes)}. "
-            "If they mean the same, unify them (`.str.lower()`); if not, declare the column with `.astype('category')`."
+            f"{what} has values that differ only in letter case or in how they are typed: {listed(chain(*clashes))}. "
+            f"If they mean the same, unify them with `.astype('string').str.strip().replace({respelt!a})`; if not, "
+            "declare the column with `.astype('category')`."
         )
 
 
-def _as_text(value: Label) -> str:
-    """One text for a value however a file's reader typed it: 1, 1.0 and "1"; True and "TRUE"."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
+def as_read(value: Label) -> Label:
+    """What a value stands for however a file's reader typed it: 1 for "01", "1.0", 1.0, True and "TRUE"."""
+    if isinstance(value, int):
+        return int(value)
     text = str(value)
-    is_boolean = text.casefold() in ("true", "false")
-    return text.capitalize() if is_boolean else text
+    if text.casefold() in BOOLEANS:
+        return BOOLEANS[text.casefold()]
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    if "_" in text or not np.isfinite(number):  # Python reads these, but they are codes and words
+        return text
+    if text.isdecimal():
+        return int(text)  # a long code would lose digits as a float
+    return int(number) if number.is_integer() else number
 
 
 def positions(values: Iterable[Label], levels: Sequence[Label] | pd.Index) -> Ints:
     """Where each of `values` stands among `levels`: `UNSEEN` if nowhere, `MISSING` if blank.
 
-    A value that equals no level may still match one that reads the same, as "1" matches 1.
+    A value that equals no level still matches the one that reads the same, if there is just one.
     """
-    by_value = {level: position for position, level in enumerate(list(levels))}
-    by_text = {_as_text(level): position for level, position in by_value.items()}
-    by_text[BLANK] = MISSING
-    matches = []
-    for value in map(tidy, values):
-        if value in by_value:
-            matches.append(by_value[value])
-        else:
-            matches.append(by_text.get(_as_text(value), UNSEEN))
-    return np.array(matches, np.int32)
+    values = [tidy(value) for value in values]
+    by_value = {BLANK: MISSING} | {level: position for position, level in enumerate(list(levels))}
+    matches = np.array([by_value.get(value, UNSEEN) for value in values], np.int32)
+    unmatched = np.flatnonzero(matches == UNSEEN)
+    alike = defaultdict(list)
+    for level in by_value if len(unmatched) else ():
+        alike[as_read(level)].append(level)
+    for j in unmatched:
+        reading = as_read(values[j])
+        found = alike[reading]
+        if len(found) > 1 or (isinstance(reading, float) and isinstance(values[j], str)):
+            # As text, "1.10" is not "1.1".
+            found = [level for level in found if not isinstance(level, str) or level == str(values[j])]
+        if len(found) == 1:
+            matches[j] = by_value[found[0]]
+    return matches
 
 
 def recode(codes: Ints, values: Sequence[Label], levels: Sequence[Label] | pd.Index) -> Ints:

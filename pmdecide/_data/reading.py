@@ -9,15 +9,10 @@ import pandas as pd
 
 from pmdecide._data.columns import is_plain_number
 from pmdecide._data.dataset import Dataset
-from pmdecide._data.frames import as_frame, is_name, per_row, tidy
-from pmdecide._data.identifiers import (
-    numbers_the_rows,
-    subject_columns,
-    warn_of_row_numbers,
-    warn_of_subjects,
-)
+from pmdecide._data.frames import as_frame, is_foreign, is_name, per_row, tidy
+from pmdecide._data.identifiers import row_number_columns, serial_numbers, subject_columns
 from pmdecide._data.labels import read_classes
-from pmdecide._data.levels import BLANK, MISSING, distinct
+from pmdecide._data.levels import BLANK, MISSING, as_read, distinct
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._messages import MOST_LISTED, counted, listed, quoted, warn
@@ -43,14 +38,10 @@ def read_training(
             "All rows have the same value in `groups`. Give each subject its own, or leave it out."
         )
 
-    row_numbers = [name for name in frame.columns.tolist() if numbers_the_rows(name, frame)]
-    if row_numbers:
-        warn_of_row_numbers(row_numbers)
-        frame = frame.drop(columns=row_numbers)
-    subjects = subject_columns(frame, labels) if groups is None and frame.shape[1] > 1 else []
-    if subjects:
-        warn_of_subjects(subjects)
-        frame = frame.drop(columns=subjects)
+    left_out = row_number_columns({name: serial_numbers(column) for name, column in frame.items()})
+    frame = frame.drop(columns=left_out) if left_out else frame
+    left_out = subject_columns(frame, labels) if groups is None else []
+    frame = frame.drop(columns=left_out) if left_out else frame
 
     schema = Schema.of(frame)
     # An array that has lost no row and no column can be used as it is, without a copy.
@@ -99,7 +90,7 @@ def split_groups(frame: pd.DataFrame) -> tuple[pd.DataFrame, Ints | None]:
             f"Row {quoted(frame.index[has_name.argmin()])} has no value in `groups`. Give it its group, or a "
             "value of its own if it stands alone."
         )
-    numbers = pd.util.hash_array(np.array([str(name) for name in names], object)).view(np.int64)
+    numbers = pd.util.hash_array(np.array([str(as_read(name)) for name in names], object)).view(np.int64)
     return frame.iloc[:, :-1], numbers[codes]
 
 
@@ -121,7 +112,10 @@ def _split_column(
 
     column = per_row(values, frame.index, what, by_index)
     name = tidy(column.name)
-    if name in frame.columns and hasattr(values, "name") and is_same_column(frame[name], column):
+    if name is None and is_foreign(values):  # a column of an Arrow table does not know its name
+        unindexed = column.set_axis(frame.index)
+        name = next((name for name, other in frame.items() if other.equals(unindexed)), None)
+    if name is not None and name in frame.columns and is_same_column(frame[name], column):
         frame = frame.drop(columns=[name])
     return frame, column
 

@@ -7,9 +7,10 @@ from typing import Self, TypeGuard
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.columns import read_levels, read_numbers
+from pmdecide._data.columns import FEW_VALUES, IdentifierError, read_levels, read_numbers
 from pmdecide._data.features import FeatureTable
 from pmdecide._data.frames import as_frame, n_dimensions, tidy
+from pmdecide._data.identifiers import are_row_numbers, serial_numbers
 from pmdecide._data.levels import MISSING, UNSEEN, CountedColumn, distinct, folded, recode, values_in_rows
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._messages import listed, python_scalar, quoted, warn
@@ -23,6 +24,7 @@ type Panel = tuple[Label, ...]
 IS_FILLED = 0  # the codes of a blank feature, whose levels are False and True
 IS_BLANK = 1
 
+_LEAST_BATCH_ROWS = 3  # a row or two may well have new levels, and are only flagged
 _CELLS_READ_AT_ONCE = 2**16  # up to here, one copy of a table is quicker than a view of each column
 
 
@@ -49,8 +51,6 @@ class Schema:
     @classmethod
     def of_columns(cls, columns: Mapping[Label, CountedColumn | None]) -> Self:
         """The schema of these columns. None stands for one whose type already shows that it is numeric."""
-        if not columns:
-            raise ValueError("The table has no columns besides the target. Add at least one feature.")
         if len(columns) > MOST_FEATURES:
             raise ValueError(
                 f"The table has {len(columns):,} features; the limit is {MOST_FEATURES:,}. Select or "
@@ -59,11 +59,17 @@ class Schema:
         numeric = []
         categorical = {}
         for name, counted in columns.items():
-            levels = None if counted is None else read_levels(name, counted.column, counted.repeats)
+            try:
+                levels = None if counted is None else read_levels(name, counted.column, counted.repeats)
+            except IdentifierError as error:
+                warn(f"{error} It was left out; if it only names the rows, drop it or make it the index.")
+                continue
             if levels is None:
                 numeric.append(name)
             else:
                 categorical[name] = tuple(levels)
+        if not numeric and not categorical:
+            raise ValueError("The table has no columns besides the target. Add at least one feature.")
         return cls(tuple(numeric), categorical)
 
     @property
@@ -178,7 +184,7 @@ class Schema:
             return as_frame([data])
         is_lone_number = np.isscalar(data) and not isinstance(data, str)
         frame = as_frame([data] if is_lone_number else data)
-        has_column_names = hasattr(data, "columns") or not isinstance(frame.columns, pd.RangeIndex)
+        has_column_names = not isinstance(frame.columns, pd.RangeIndex) or hasattr(data, "columns")
         if has_column_names:
             return frame
         is_flat_row = frame.shape == (len(self.columns), 1) and n_dimensions(data) == 1
@@ -207,9 +213,12 @@ class Schema:
                 "such as `pd.DataFrame(array, columns=[...])`; an order is never assumed."
             )
         fitted_to_array = len(features) > 0 and set(features) == set(range(len(features)))
-        if fitted_to_array and n_columns != len(features):
+        # The fit may have left out a last column of row numbers.
+        is_unknown = [not are_row_numbers(serial_numbers(frame[j])) for j in range(len(features), n_columns)]
+        if fitted_to_array and (n_columns < len(features) or any(is_unknown)):
             raise ValueError(
-                f"The array has {n_columns} columns, but the model has {len(features)} features."
+                f"The array has {n_columns} columns, but the model has {len(features)} features. Give just the "
+                "columns that the fit uses."
             )
         return frame
 
@@ -255,18 +264,22 @@ def _read_codes(name: Label, column: pd.Series, levels: tuple[Label, ...]) -> In
     """A categorical feature's codes `(n,)` into its training `levels`."""
     codes, values = distinct(column)
     level_codes = recode(codes, values, levels)
-    unseen = values_in_rows(codes, values, level_codes == UNSEEN)
-    if unseen:
-        _warn_of_misspellings(name, unseen, levels)
-    return level_codes
-
-
-def _warn_of_misspellings(name: Label, unseen: list[Label], levels: tuple[Label, ...]) -> None:
+    is_unseen = level_codes == UNSEEN
+    if not is_unseen.any():
+        return level_codes
+    unseen = values_in_rows(codes, values, is_unseen)
     level_like = {folded(level): level for level in levels}
     misspelt = [value for value in unseen if folded(value) in level_like]
+    is_one_more = len(unseen) == 1 and len(levels) > FEW_VALUES  # such as a batch from another county
     if misspelt:
         intended = [level_like[folded(value)] for value in misspelt]
         warn(
             f"Column {quoted(name)} has {listed(misspelt)}, which differ only in letter case or typing from the "
             f"training levels {listed(intended)}. They count as missing; respell them if they mean the same."
         )
+    elif is_unseen.sum() >= _LEAST_BATCH_ROWS and (level_codes < 0).all() and not is_one_more:
+        warn(
+            f"Column {quoted(name)} has only new levels, {listed(unseen)}, where training had {listed(levels)}. "
+            f"They count as missing. Recode them, or pass `unmeasured={quoted(name)}` to do without the column."
+        )
+    return level_codes

@@ -8,8 +8,10 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.frames import as_pandas
 from pmdecide._decisions.capacity import position_of
 from pmdecide._decisions.costs import Costs
+from pmdecide._decisions.labelling import by_label
 from pmdecide._decisions.loss_table import CostsByAction, LossTable
 from pmdecide._math.arrays import Floats
 from pmdecide._math.dominance import best_ranges, never_best
@@ -27,9 +29,10 @@ class Loss:
 
     Args:
         costs: `{action: {class: cost}}`, or a DataFrame with actions on one axis and classes on
-            the other. There may be more or fewer actions than classes. Where risks tie, the action
-            listed first wins. A cost is a number; or varies by row, as a Series or a column's name;
-            or is uncertain, as a PyMC distribution or an array of draws.
+            the other. A table without an index has the rows' labels in its first column. There may
+            be more or fewer actions than classes. Where risks tie, the action listed first wins. A cost is
+            a number; or varies by row, as a Series or a column's name; or is uncertain, as a PyMC
+            distribution or an array of draws.
         actions: Which axis of a DataFrame holds the actions, `"rows"` or `"columns"`. It is needed
             only when both axes have the same labels and neither is named `"action"` or `"class"`.
 
@@ -86,6 +89,7 @@ class Loss:
             cat     0.0  1.0
             dog     1.0  0.0
         """
+        classes = as_pandas(classes)
         labels = pd.Index(classes if isinstance(classes, pd.Index) else list(classes), tupleize_cols=False)
         errors = 1 - np.eye(len(labels))
         return cls(pd.DataFrame(errors, index=labels, columns=labels), actions="rows")
@@ -130,7 +134,7 @@ class Loss:
             wait     0.0  9.0
             treat    NaN  0.0
         """
-        return self._costs.numbers.rename_axis(index="action", columns="class")
+        return by_label(self._costs.numbers.rename_axis(index="action", columns="class"))
 
     def thresholds(self, of: Label | None = None) -> pd.DataFrame:
         """For two classes, find the range of probability in which each action is best.
@@ -186,6 +190,10 @@ class Loss:
     def _oriented_by(self, classes: pd.Index) -> Self:
         """The same loss, with the classes known to be its columns."""
         return self._with_costs(self._costs.oriented_by(classes))
+
+    def _only_for(self, classes: pd.Index) -> Self:
+        """The same loss without the costs under other classes. It keeps all its actions."""
+        return self._with_costs(self._costs.oriented_by(classes).only_for(classes))
 
     def _fixed_costs(self, classes: pd.Index) -> tuple[pd.Index, Floats]:
         """The actions, and costs `(A, K)` that hold for every row, in the order of `classes`."""

@@ -1,5 +1,6 @@
 """Reading the user's table of costs, and matching it to the classes."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -7,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.frames import tidy
+from pmdecide._data.frames import as_pandas, is_foreign, tidy
 from pmdecide._data.labels import class_order
 from pmdecide._data.levels import positions
 from pmdecide._decisions.costs import ByRow, Costs
@@ -45,7 +46,7 @@ class LossTable:
     @classmethod
     def read(cls, costs: CostsByAction | pd.DataFrame, actions: ActionAxis | None) -> Self:
         """Check the arguments of `Loss`, and put the actions on the rows if their axis is known."""
-        table, oriented = _as_frame(costs, actions)
+        table, oriented = _as_frame(as_pandas(costs), actions)
         numbers, varying = _read_cells(table.rename(index=tidy, columns=tidy))
         if not oriented and _same_labels(numbers.index, numbers.columns):
             raise ValueError(
@@ -73,6 +74,14 @@ class LossTable:
             return replace(self, oriented=True)
         transposed = {(column, row): cost for (row, column), cost in self.varying.items()}
         return type(self)(self.numbers.T, transposed, oriented=True)
+
+    def only_for(self, classes: pd.Index) -> Self:
+        """Without the costs under other classes, if it has those under all of these. It must be oriented."""
+        kept = np.flatnonzero(positions(self.numbers.columns, classes) >= 0).tolist()
+        if len(kept) < len(classes):
+            return self
+        varying = {(row, kept.index(k)): cost for (row, k), cost in self.varying.items() if k in kept}
+        return replace(self, numbers=self.numbers.iloc[:, kept], varying=varying)
 
     def check_same_for_all_rows(self, purpose: str) -> None:
         """Refuse unless there is one table, with known actions, for every row. `purpose` opens the error."""
@@ -117,6 +126,7 @@ def _as_frame(costs: CostsByAction | pd.DataFrame, actions: ActionAxis | None) -
     if actions not in (None, "rows", "columns"):
         raise ValueError(f"`actions` must be 'rows' or 'columns', not {quoted(actions)}.")
     if isinstance(costs, pd.DataFrame):
+        costs = _with_row_labels(costs)
         action_axis = actions or _action_axis_by_name(costs)
         table = costs.T if action_axis == "columns" else costs
         return table, action_axis is not None
@@ -126,6 +136,16 @@ def _as_frame(costs: CostsByAction | pd.DataFrame, actions: ActionAxis | None) -
         "A loss needs labels: in a bare array nothing says whether rows are actions or true "
         "classes, and libraries disagree. Pass {action: {class: cost}}, or a labelled DataFrame."
     )
+
+
+def _with_row_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """A table without an index, as from polars or a file, has its rows' labels in its first column."""
+    if table.empty or not isinstance(table.index, pd.RangeIndex):
+        return table
+    first = table.iloc[:, 0]
+    names_an_axis = str(first.name).strip().casefold() in _ACTION_AXIS_NAMES | _CLASS_AXIS_NAMES
+    is_text = all(isinstance(cell, str) for cell in first) and np.isnan(first.map(_number_or_nan)).any()
+    return table.set_index([first.name]) if names_an_axis or is_text else table
 
 
 def _action_axis_by_name(table: pd.DataFrame) -> ActionAxis | None:
@@ -175,6 +195,8 @@ def _read_cells(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[Cell, ByRow | U
         cell = row, column
         if isinstance(cost, pd.Series):
             varying[cell] = ByRow(cost.copy())
+        elif is_foreign(cost):
+            varying[cell] = ByRow(cost)
         elif is_uncertain(cost):
             uncertain[cell] = cost
         elif np.isfinite(number := _number_or_nan(cost)):
@@ -197,6 +219,12 @@ def _read_cells(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[Cell, ByRow | U
 
 def _check_labels(table: pd.DataFrame) -> None:
     """Refuse a table that is empty, or that repeats a label."""
+    labels = [*table.index, *table.columns]
+    if table.empty and labels and all(re.search(r"[,;|\t]", str(label)) for label in labels):
+        raise ValueError(
+            f"The loss has labels, such as {quoted(labels[0])}, but no costs. If it comes from a file, give "
+            "`pd.read_csv` the file's separator (`sep=`)."
+        )
     if table.empty:
         raise ValueError("The loss is empty. Give at least one action, with a cost for each class.")
     for axis in table.axes:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pmdecide._data.frames import as_pandas
 from pmdecide._data.labels import in_class_order, read_prevalence
 from pmdecide._data.levels import positions
 from pmdecide._decisions.constants import (
@@ -71,7 +72,7 @@ class TargetPrevalence:
             if prevalence != "estimate":
                 raise ValueError(f"prevalence is {quoted(prevalence)}. Give shares by class, or 'estimate'.")
             return cls.estimated(predictions)
-        return cls._from_shares(_keyed_by_class(prevalence), predictions.classes)
+        return cls._from_shares(_keyed_by_class(as_pandas(prevalence)), predictions.classes)
 
     @classmethod
     def estimated(cls, predictions: Predictions) -> Self:
@@ -104,12 +105,8 @@ class TargetPrevalence:
         if isinstance(prevalence, Mapping) and any(is_uncertain(share) for share in prevalence.values()):
             shares, draws = _read_uncertain_shares(prevalence, classes)
             return cls("stated", shares, draws)
-        try:
-            return cls("stated", read_prevalence(prevalence, classes))
-        except ValueError as error:
-            if "sums to" in str(error):
-                error.add_note("Counts may be given as they are, in `prevalence_counts=`.")
-            raise
+        for_counts = "Counts may be given as they are, in `prevalence_counts=` of `decide`."
+        return cls("stated", read_prevalence(prevalence, classes, for_counts=for_counts))
 
 
 def some_rows(n_rows: int, n_classes: int) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmdecide._data.frames import tidy
+from pmdecide._data.frames import as_pandas, tidy
 from pmdecide._data.levels import positions
 from pmdecide._decisions.constants import MOST_SUM_ERROR, ROUNDING
 from pmdecide._math.arrays import Floats
@@ -45,6 +45,7 @@ def read_probabilities(
     probabilities: Probabilities, classes: Sequence[Label] | None, class_dim: str | None
 ) -> LabelledDraws:
     """A checked copy of the probabilities. The arguments are those of `decide`."""
+    probabilities = as_pandas(probabilities)
     if isinstance(probabilities, np.ndarray) and probabilities.ndim in (1, 2):
         probabilities = _array_as_pandas(probabilities, classes)
     array = _with_chain_and_draw(probabilities)

@@ -91,5 +91,6 @@ def _class_sizes(fitted: FittedModel) -> Verdict:
         which.append(f"and {len(small) - _CLASSES_NAMED} more are short too")
     return Verdict(
         f"Some classes are too small {why}: {', '.join(which)}.",
-        "Collect more rows, merge classes, or state a prior; and mind `agreement` in the decisions' table.",
+        "Collect more rows, merge classes, or name a model and state a prior; and mind `agreement` in the "
+        "decisions' table.",
     )

@@ -22,7 +22,7 @@ def influence(fitted: FittedModel, dataset: Dataset) -> Verdict:
         seen = f"{counted(len(rows), 'influential row')}, far enough out to set much of a class's spread"
         return Verdict(
             " ".join([f"{seen}: {listed(dataset.rows.index[rows])}.", *outlier_notes]),
-            "Check for slips and wrong labels; if the rows are real, use `StudentT(...)`.",
+            "Check for slips and wrong labels; if the rows are real, use `StudentT(...)` with a small `nu`.",
             " ".join([f"{seen}.", *map(anonymous, outlier_notes)]),
         )
     if outlier_notes:

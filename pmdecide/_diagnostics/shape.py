@@ -34,6 +34,7 @@ _GEARY_MARGIN = 1.15  # the ratio's distribution is skewed
 _CORRELATION_MARGIN = 1.2  # under heavy tails, correlations vary more
 
 _RESHAPE = "Try `transform='power'` or `Auto()`; if the class is really several, split it."
+_RESHAPE_FOR_AUTO = "If the class is really several, split it; or bin the column with `pd.qcut`."
 _UNPOOL = "Use `Gaussian('full')` or `Auto()`"
 
 
@@ -89,7 +90,9 @@ class _ClassPercentiles:
     def rough_misfit(self, names: list[str], level: float) -> _Misfit:
         n_values = 1 + np.count_nonzero(np.diff(np.sort(self._percentiles, axis=1), axis=1), axis=1)
         thresholds = np.maximum(self._chance_gap(level, shared=True), _LEAST_PERCENTILE_GAP_FOR_AUTO)
-        return self._distribution(names, np.where(n_values >= _FEW_VALUES, thresholds, np.inf), _RESHAPE)
+        return self._distribution(
+            names, np.where(n_values >= _FEW_VALUES, thresholds, np.inf), _RESHAPE_FOR_AUTO
+        )
 
     def misfits(self, typical: Parameters, k: int, names: list[str], level: float) -> list[_Misfit]:
         thresholds = np.maximum(self._chance_gap(level, typical.shared), _LEAST_PERCENTILE_GAP)

@@ -15,6 +15,17 @@ from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.sampling import Sampling
 
 _SAMPLERS = ("auto", "exact", "nuts")
+_ARGUMENTS = ("model", "weights", "groups", "draws", "chains", "sampler", "random_seed", "progressbar")
+_NUTS_ARGUMENTS = {
+    "tune",
+    "target_accept",
+    "cores",
+    "nuts_sampler",
+    "nuts",
+    "init",
+    "initvals",
+    "idata_kwargs",
+}
 
 
 def read_spec(model: object) -> ModelSpec:
@@ -29,16 +40,19 @@ def uses_nuts(spec: ModelSpec, sampler: object, options: Mapping[str, object]) -
     if sampler not in _SAMPLERS:
         raise ValueError(
             f"`sampler` must be one of {listed(_SAMPLERS)}, not {quoted(sampler)}. To choose an implementation of "
-            "NUTS, pass `nuts_sampler=`."
+            "NUTS, pass `sampler='nuts'` and `nuts_sampler=`."
         )
     if sampler == "exact" and spec._needs_nuts:
         raise ValueError(f"{spec!r} is not conjugate, so it has no exact sampler. Leave `sampler` at 'auto'.")
     nuts = sampler == "nuts" or spec._needs_nuts
     if options and not nuts:
-        raise TypeError(
-            f"`fit` has no argument {listed(options)}. Other arguments go to `pm.sample`, but this model needs no "
-            "NUTS; pass `sampler='nuts'` to use it anyway."
-        )
+        remedy = f"Leave it out, or use one of {listed(_ARGUMENTS, len(_ARGUMENTS))}."
+        if set(options) <= _NUTS_ARGUMENTS:
+            how = "name a model and pass" if spec._adapts else "pass"
+            remedy = (
+                f"This model needs no NUTS, so leave it out; or {how} `sampler='nuts'` to use NUTS anyway."
+            )
+        raise TypeError(f"`fit` has no argument {listed(options)}. {remedy}")
     return nuts
 
 

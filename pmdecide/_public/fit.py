@@ -328,7 +328,8 @@ def fit(
         source: DataSource = read_training(data, target, weights, groups)
     elif nuts:
         raise TypeError(
-            f"{model!r} by NUTS cannot fit a Dask DataFrame. Use `Gaussian` or `Auto`, or `.compute()` a sample."
+            f"{model!r} by NUTS cannot fit a Dask DataFrame. `.compute()` a sample, or use `Auto()` or a "
+            "conjugate `Gaussian` with `sampler` left at 'auto'."
         )
     else:
         from pmdecide._data.dask.source import DaskSource

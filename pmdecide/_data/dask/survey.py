@@ -11,7 +11,7 @@ from pandas.api.extensions import ExtensionDtype
 
 from pmdecide._data.columns import MOST_LEVELS, is_plain_number
 from pmdecide._data.growing import grown_classes, grown_schema
-from pmdecide._data.identifiers import numbers_the_rows, warn_of_row_numbers
+from pmdecide._data.identifiers import EXAMINED_ROWS, row_number_columns, serial_numbers
 from pmdecide._data.labels import encode_labels, read_classes
 from pmdecide._data.levels import BLANK, CountedColumn, count_codes, distinct, is_declared
 from pmdecide._data.reading import UnlabelledRows, split_table
@@ -69,15 +69,14 @@ class Survey:
         target: The name of the target column.
         target_counts: The counts of the labels, in each partition by itself.
         feature_counts: The counts of each feature's values in the labelled rows; None for plain numbers.
-        row_numbers: The least values, ascending, of each column that may number the rows. They serve
-            to find repeats across partitions.
+        row_numbers: The `serial_numbers` of each feature.
         unlabelled: The rows that have no label.
     """
 
     target: Label
     target_counts: tuple[_ValueCounts, ...]
     feature_counts: dict[Label, _ValueCounts | None]
-    row_numbers: dict[Label, np.ndarray]
+    row_numbers: dict[Label, np.ndarray | None]
     unlabelled: UnlabelledRows
 
     @classmethod
@@ -96,8 +95,7 @@ class Survey:
         for name, column in rows.items():
             is_numeric = is_plain_number(column) and name not in categorical
             feature_counts[name] = None if is_numeric else _ValueCounts.of(column)
-            if numbers_the_rows(name, rows):
-                row_numbers[name] = np.sort(column.dropna())[:_MOST_VALUES]
+            row_numbers[name] = serial_numbers(column)
 
         target_counts = (_ValueCounts.of(target_column),)
         return cls(target, target_counts, feature_counts, row_numbers, UnlabelledRows.of(frame[~labelled]))
@@ -108,11 +106,10 @@ class Survey:
             feature_counts[name] = _add_counts(counts, other.feature_counts[name])
 
         row_numbers = {}
-        for name in self.row_numbers.keys() & other.row_numbers.keys():
-            values = np.sort(np.concatenate([self.row_numbers[name], other.row_numbers[name]]))
-            all_differ = np.diff(values).all()
-            if all_differ:
-                row_numbers[name] = values[:_MOST_VALUES]
+        for name, first in self.row_numbers.items():
+            second = other.row_numbers[name]
+            are_serial = first is not None and second is not None
+            row_numbers[name] = np.concatenate([first, second])[:EXAMINED_ROWS] if are_serial else None
 
         target_counts = self.target_counts + other.target_counts
         unlabelled = self.unlabelled + other.unlabelled
@@ -144,9 +141,7 @@ class Survey:
             counted = {name: column for name, column in columns.items() if column is not None}
             return grown_schema(known, counted)
 
-        row_numbers = [name for name in columns if name in self.row_numbers]
-        if row_numbers:
-            warn_of_row_numbers(row_numbers)
+        row_numbers = row_number_columns(self.row_numbers)
         features = {name: column for name, column in columns.items() if name not in row_numbers}
         return Schema.of_columns(features)
 
