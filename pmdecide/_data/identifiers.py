@@ -24,6 +24,20 @@ _LEAST_CHANGES = 0.2  # in the label from one number to the next; a measurement 
 _LEAST_JUMP = 0.5  # of a feature from one subject to the next, as a share of its spread; twice any within one
 
 
+def without_identifiers(frame: pd.DataFrame, labels: Ints, has_groups: bool) -> pd.DataFrame:
+    """`frame` without the columns that number its rows, or that name subjects where no groups do."""
+    floats = frame.iloc[:: max(1, len(frame) // _SCREENED_ROWS)].select_dtypes("floating")
+    fractions, _ = np.modf(floats.to_numpy(float, na_value=np.nan))
+    measured = set(floats.columns[(np.abs(fractions) > 0).any(axis=0)])
+    numbers = {
+        name: None if name in measured else serial_numbers(frame[name]) for name in frame.columns.tolist()
+    }
+    left_out = row_number_columns(numbers)
+    frame = frame.drop(columns=left_out) if left_out else frame
+    left_out = [] if has_groups else _subject_columns(frame, labels, measured)
+    return frame.drop(columns=left_out) if left_out else frame
+
+
 def serial_numbers(column: pd.Series) -> Floats | None:
     """The column's first values, if they are whole numbers that all differ."""
     if is_declared(column) or column.dtype.kind not in "iufOU":
@@ -64,10 +78,10 @@ def row_number_columns(numbers: dict[Label, Floats | None]) -> list[Label]:
     return names
 
 
-def subject_columns(frame: pd.DataFrame, labels: Ints) -> list[Label]:
+def _subject_columns(frame: pd.DataFrame, labels: Ints, measured: set[Label]) -> list[Label]:
     """The columns to leave out, with a warning, because each of their many values has one label."""
     candidates = [name for name, dtype in frame.dtypes.items() if dtype.kind in "iufOU"]
-    names = [name for name in candidates if _names_subjects(frame, name, labels)]
+    names = [name for name in candidates if name not in measured and _names_subjects(frame, name, labels)]
     if len(names) in (0, frame.shape[1]):
         return []
     warn(
@@ -83,10 +97,6 @@ def _names_subjects(frame: pd.DataFrame, name: Label, labels: Ints) -> bool:
     if is_declared(column) or not pd.api.types.is_hashable(column.iloc[0]):
         return False
     step = max(1, len(column) // _SCREENED_ROWS)
-    if column.dtype.kind == "f":
-        cells = column.array[::step].to_numpy(float, na_value=np.nan)
-        if (np.abs(np.modf(cells)[0]) > 0).any():
-            return False
     if not _has_one_label_each(column.iloc[::step], labels[::step]):
         return False
     n_values = column.nunique()

@@ -10,7 +10,7 @@ import pandas as pd
 from pmdecide._data.columns import is_plain_number
 from pmdecide._data.dataset import Dataset
 from pmdecide._data.frames import as_frame, is_foreign, is_name, per_row, tidy
-from pmdecide._data.identifiers import row_number_columns, serial_numbers, subject_columns
+from pmdecide._data.identifiers import without_identifiers
 from pmdecide._data.labels import read_classes
 from pmdecide._data.levels import BLANK, MISSING, as_read, distinct
 from pmdecide._data.schema import Schema
@@ -38,11 +38,7 @@ def read_training(
             "All rows have the same value in `groups`. Give each subject its own, or leave it out."
         )
 
-    left_out = row_number_columns({name: serial_numbers(column) for name, column in frame.items()})
-    frame = frame.drop(columns=left_out) if left_out else frame
-    left_out = subject_columns(frame, labels) if groups is None else []
-    frame = frame.drop(columns=left_out) if left_out else frame
-
+    frame = without_identifiers(frame, labels, has_groups=groups is not None)
     schema = Schema.of(frame)
     # An array that has lost no row and no column can be used as it is, without a copy.
     is_whole_array = isinstance(data, np.ndarray) and data.shape == frame.shape
