@@ -54,6 +54,11 @@ class LabelledBlock(NamedTuple):
         """The weights `(n,)`, which are ones where the user gave none."""
         return np.ones(len(self.labels)) if self.weights is None else self.weights
 
+    def part(self, rows: slice) -> "LabelledBlock":
+        block = Block(self.block.numbers[:, rows], self.block.codes[:, rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return LabelledBlock(block, self.labels[rows], weights, self.index[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class DataSummary:
@@ -238,6 +243,11 @@ class Dataset:
     def given_weights(self) -> Floats:
         """The user's weights `(n,)`, or ones."""
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def class_counts(self) -> Floats:
+        """What each class's rows count for in the likelihood, `(K,)`."""
+        return np.bincount(self.labels, self._weights_of(slice(None)), len(self.classes)).astype(float)
 
     def with_units(self) -> Self:
         return self if self.units is not None else replace(self, units=self._found_units())

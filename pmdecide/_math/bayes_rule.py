@@ -43,6 +43,13 @@ def class_probabilities(
     return scores
 
 
+def log_scores_of(probabilities: Floats, prevalence: Floats) -> Floats:
+    """The scores from which Bayes' rule, under `prevalence`, gives these probabilities back."""
+    scores = np.log(np.maximum(probabilities, least_probability(probabilities)))
+    scores -= np.log(prevalence)
+    return scores
+
+
 def with_prevalence(probabilities: Floats, old: Floats, new: Floats) -> Floats:
     """`probabilities` `(K, n)` or `(K, n, S)`, moved in place from prevalence `old` `(K,)` to `new`.
 

@@ -24,6 +24,8 @@ _MOST_MEMBERS_FOR_FEW_ROWS = 8
 _NEGLIGIBLE_WEIGHT = 1e-3  # of the heaviest; lighter candidates are not worth the time to compare
 _LEAST_MEMBER_WEIGHT = 0.1  # of the heaviest; one that the stack hardly wants cannot stand in for others
 _LEAST_GAIN = 0.005  # of the pool's expected error rate; a member that saves less is not worth its pass
+_LEAST_RIVAL_WEIGHT = 0.1  # a rival is slower than a member
+_LEAST_POOL_WEIGHT = 0.02  # the pool stays, for the rows that its rivals cannot serve
 
 _LOG_FACTOR_SD = 0.1  # the members are calibrated already, so the pool needs only a small correction
 _MOST_LOG_FACTOR = 1.0  # bounds the search, far outside that prior
@@ -63,13 +65,71 @@ def stack(
     label_probabilities = probabilities[:, labels, np.arange(len(labels))].astype(float)
     candidate_weights = _stacking_weights(label_probabilities, row_weights, prior / prior.sum())
     members, weights = _reduce(candidate_weights, probabilities, row_weights)
-    pooled = weights @ label_probabilities[members]
-    gain = float(row_weights @ (np.log(pooled) - log_prevalence[labels, np.arange(len(labels))]))
+    return _calibrated_pool(members, weights, probabilities[members], log_prevalence, labels, row_weights)
+
+
+def rival_weights(
+    pooled: Floats, rivals: Floats, labels: Ints, row_weights: Floats, prior_odds: float
+) -> Floats:
+    """The weights `(n_rivals,)` that `rivals` earn beside the probabilities `pooled` `(n_classes, n_rows)`.
+
+    The pool starts with `prior_odds` against all rivals together. A rival that earns little gets nothing.
+    """
+    label_probabilities = np.concatenate([pooled[None], rivals])[:, labels, np.arange(len(labels))].astype(
+        float
+    )
+    prior = np.append(prior_odds, np.full(len(rivals), 1 / len(rivals)))
+    weights = _stacking_weights(label_probabilities, row_weights, prior / prior.sum())
+    kept = np.where(weights[1:] >= _LEAST_RIVAL_WEIGHT, weights[1:], 0.0)
+    total = min(1 - weights[0], 1 - _LEAST_POOL_WEIGHT)
+
+    def log_loss(shares: Floats) -> float:
+        together = np.append(1 - total, total * shares / shares.sum())
+        return -float(row_weights @ np.log(together @ label_probabilities))
+
+    if not kept.any():
+        return kept
+    heaviest = (np.arange(len(kept)) == kept.argmax()).astype(float)
+    if row_weights.sum() > FEW_ROWS and log_loss(heaviest) < (1 + _LEAST_GAIN) * log_loss(kept):
+        kept = heaviest
+    return total * kept / kept.sum()
+
+
+def with_rivals(
+    pool: Pool,
+    probabilities: Floats,
+    weights: Floats,
+    log_prevalence: Floats,
+    labels: Ints,
+    row_weights: Floats,
+) -> Pool:
+    """`pool` with the last of the candidates added, under these `weights`. The rest is as in `stack`."""
+    rivals = np.arange(len(probabilities) - len(weights), len(probabilities))
+    members = np.append(pool.candidates, rivals[weights > 0])
+    weights = np.append((1 - weights.sum()) * pool.weights, weights[weights > 0])
+    order = np.argsort(-weights, kind="stable")
+    members = members[order]
+    return _calibrated_pool(
+        members, weights[order], probabilities[members], log_prevalence, labels, row_weights
+    )
+
+
+def _calibrated_pool(
+    members: Ints,
+    weights: Floats,
+    probabilities: Floats,
+    log_prevalence: Floats,
+    labels: Ints,
+    row_weights: Floats,
+) -> Pool:
+    """`probabilities` are the members' own."""
+    rows = np.arange(len(labels))
+    label_probabilities = probabilities[:, labels, rows].astype(float)
+    gain = float(row_weights @ (np.log(weights @ label_probabilities) - log_prevalence[labels, rows]))
     if len(members) == 1:
         return Pool(members, weights, _PRIOR_CONCENTRATION, 1.0, gain)
-    factor = _common_factor(probabilities[members], weights, log_prevalence, labels, row_weights)
-    concentration = _concentration(label_probabilities[members], weights, row_weights)
-    return Pool(members, weights, concentration, factor, gain)
+    factor = _common_factor(probabilities, weights, log_prevalence, labels, row_weights)
+    return Pool(members, weights, _concentration(label_probabilities, weights, row_weights), factor, gain)
 
 
 def _concentration(label_probabilities: Floats, weights: Floats, row_weights: Floats) -> float:

@@ -4,6 +4,7 @@ They are written for the compiler as well as for the reader. Work arrays are mad
 and an innermost loop runs from zero over a contiguous view, so that it becomes vector instructions.
 """
 
+from pmdecide._math.kernels.basis_sums import add_bumps, add_ramps
 from pmdecide._math.kernels.compiling import inlined, kernel
 from pmdecide._math.kernels.missing_cells import fill_missing, marginal_corrections
 from pmdecide._math.kernels.piecewise import broken_lines
@@ -12,6 +13,8 @@ from pmdecide._math.kernels.stratified import nth_of_class
 from pmdecide._math.kernels.triangular import invert_lower, squared_distances
 
 __all__ = [
+    "add_bumps",
+    "add_ramps",
     "broken_lines",
     "fill_missing",
     "inlined",
