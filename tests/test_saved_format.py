@@ -40,6 +40,8 @@ def folder(tmp_path_factory):
     rare = fish().assign(lake=["north"] * 40 + ["south"] * 32 + ["pond"], depth=[1] + [0] * 72)
     pmd.fit(rare, "kind", draws=5).save(folder / "withheld.nc", training_rows=True)
     pmd.fit(rare.drop(columns="depth"), "kind", pmd.Gaussian(), draws=5).save(folder / "pooled.nc")
+    rings = np.random.default_rng(0).normal(size=(300, 2))
+    pmd.fit(rings, np.sin(4 * np.hypot(*rings.T)) > 0, draws=5).save(folder / "kernel.nc")
     with pytest.warns(pmd.DataWarning, match="recur"):
         pmd.fit(recurring, "kind", draws=5).save(folder / "outliers.nc")
     return folder

@@ -190,6 +190,13 @@ class ClassModel(ABC):
             for_blocks(scale, len(dataset), rows_per_block(len(dataset.schema.features)))
         return scores
 
+    def reliance(self, encoded: Block) -> Floats | None:
+        """How far an average of models should rely on it for each row, from 0 to 1; None if wholly.
+
+        A model that cannot integrate missing cells out exactly leaves rows with many to those that can.
+        """
+        return None
+
     def replicates(self, block: Block, prevalence: Floats | None = None) -> Floats | None:
         """`probabilities` as B parts of a sampler's draws would give them, `(K, n, B)`; None if exact."""
         return None

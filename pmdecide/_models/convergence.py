@@ -8,7 +8,7 @@ import xarray as xr
 from pmdecide._math.arrays import Floats
 from pmdecide._messages import counted, quoted
 
-type Sampler = Literal["exact", "approximate", "gibbs", "nuts"]
+type Sampler = Literal["exact", "approximate", "laplace", "gibbs", "nuts"]
 
 LEAST_DRAWS = 4  # in a chain; ArviZ can say nothing of fewer
 NUTS_REMEDY = (

@@ -12,6 +12,7 @@ _SAMPLERS: dict[Sampler, str] = {
     "exact": "exact and independent",
     "gibbs": "by Gibbs sampling",
     "approximate": "from the nearest conjugate posterior",
+    "laplace": "by Laplace's approximation",
     "nuts": "by NUTS",
 }
 _FEATURES_NAMED = 4

@@ -84,6 +84,16 @@ class Design:
         return len(self.numeric) + len(self.indicators)
 
     @property
+    def columns(self) -> Ints:
+        """For each feature of the design matrix, the number, from zero, of the column that it comes from."""
+        _, categorical = np.unique(self.indicators[:, 0], return_inverse=True)
+        return np.append(np.arange(len(self.numeric)), len(self.numeric) + categorical)
+
+    @property
+    def n_columns(self) -> int:
+        return len(np.unique(self.columns))
+
+    @property
     def numeric_names(self) -> list[Label]:
         return [self.schema.numeric[column] for column in self.numeric]
 

@@ -23,6 +23,7 @@ class Stream(IntEnum):
     WEIGHTS = 3
     BOOTSTRAP = 4
     CALIBRATION = 5
+    COEFFICIENTS = 9
 
 
 @dataclass(frozen=True)

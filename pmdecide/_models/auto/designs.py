@@ -7,13 +7,14 @@ import numpy as np
 from pmdecide._data.census import Census
 from pmdecide._data.dataset import DataSummary
 from pmdecide._math.arrays import Ints
-from pmdecide._math.disclosure import are_few, isolating_weights
+from pmdecide._math.disclosure import FEWEST_ROWS, are_few, isolating_weights
 from pmdecide._math.moments import rows_by_class
 from pmdecide._math.transforms import NormalScores
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.validation import ValidationSample
 
 _MOST_INDICATORS = 150  # each adds a row and a column to every covariance
+_MOST_KERNEL_INDICATORS = 250  # a kernel has one covariance, and not one for each class
 # Rows that chance would give a level outside the largest class. With fewer, a single one would pass for
 # strong evidence, as an indicator's mean is not pooled.
 _LEAST_EXPECTED = 1.0
@@ -48,6 +49,31 @@ def candidate_designs(plain: Design, validation: ValidationSample) -> list[Desig
         )
         for design in designs
     ]
+
+
+def kernel_designs(designs: list[Design], validation: ValidationSample) -> tuple[Design, Design]:
+    """The first of the candidates' `designs` and the one of normal scores, with all text as indicators.
+
+    The commonest level has one too, so that all of a column's levels lie equally far apart.
+    """
+    plain = designs[0]
+    summary = validation.summary
+    counted = []
+    for column in plain.factors.tolist():
+        counts = summary.level_counts[column].sum(axis=0)
+        is_common = counts >= FEWEST_ROWS
+        if summary.census is not None:
+            is_common &= ~summary.census.pooled[column]
+        counted += [(-counts[level], column, level) for level in np.flatnonzero(is_common).tolist()]
+    commonest = sorted(counted)[:_MOST_KERNEL_INDICATORS]
+    indicators = np.array(sorted((column, level) for _, column, level in commonest), int).reshape(-1, 2)
+    if len(plain.numeric):
+        indicators = _isolating_no_rows(indicators, validation.dataset.rows.codes, validation.dataset.labels)
+    plain = replace(plain, factors=plain.factors[:0], indicators=indicators)
+    scores = next(
+        (design.transform for design in designs if isinstance(design.transform, NormalScores)), None
+    )
+    return plain, plain if scores is None else replace(plain, transform=scores)
 
 
 def _discreet_indicators(plain: Design, validation: ValidationSample) -> tuple[Ints, bool]:

@@ -1,14 +1,18 @@
-"""The search for good candidates, over a lattice of designs, tails, pooling and shrinkage."""
+"""The search for good Gaussian candidates, over a lattice of designs, tails, pooling and shrinkage."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from pmdecide._math.blocks import in_parallel, progress
 from pmdecide._math.calibration import CalibratedScore, Calibration
+from pmdecide._models.auto.candidate import Finishing
 from pmdecide._models.design import Design
+from pmdecide._models.gaussian.conjugate import ConjugateModel
 from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer
 from pmdecide._models.gaussian.member_spec import MemberSpec
+from pmdecide._models.gaussian.pattern_calibration import PatternTrial
 from pmdecide._models.gaussian.priors import PooledPrior
+from pmdecide._models.gaussian.statistics import Effort
 from pmdecide._models.gaussian.validation import ValidationSample
 
 _POOLINGS = (0.0, 0.02, 0.1, 0.3, 1.0)  # from a covariance for each class to one for all
@@ -22,6 +26,10 @@ _COMPLETING_PRIOR = (0.3, 2.0)  # a middling prior, under which missing cells ar
 _PROMISING = 8.0  # a candidate further behind the best log score has no neighbour worth trying
 _MOST_STEPS = 20  # which keeps the candidates to about a hundred
 _WORK_WORTH_THREADS = 2e6  # on smaller tables, threads would only wait for Python
+# EM starts from the search's answer. Where that came from a large sample, two passes over all rows leave
+# far less error than the sampling of rows does.
+_EFFORT = Effort(20, 1e-2)
+_EFFORT_AFTER_A_SAMPLE = Effort(2, 1e-2)
 
 
 class _Family(NamedTuple):
@@ -37,18 +45,31 @@ class _Point(NamedTuple):
     shrinkage: float
 
 
-class Candidate(NamedTuple):
+class GaussianCandidate(NamedTuple):
     spec: MemberSpec
     scorer: LeaveOneOutScorer
     result: CalibratedScore
 
+    def member(self, finishing: Finishing) -> ConjugateModel:
+        model = ConjugateModel.fit(
+            self.spec,
+            finishing.source,
+            finishing.summary,
+            finishing.sampling,
+            finishing.prevalence,
+            self.result.calibration.times(finishing.factor),
+            self.scorer.statistics.completed,
+            _EFFORT if finishing.validation.is_whole else _EFFORT_AFTER_A_SAMPLE,
+        )
+        return PatternTrial(finishing.patterns, self.spec, self.scorer).applied_to(model)
 
-def uninformative_candidate(validation: ValidationSample, design: Design) -> Candidate:
+
+def uninformative_candidate(validation: ValidationSample, design: Design) -> GaussianCandidate:
     """The features say nothing: their likelihood has the inverse temperature zero."""
     spec = MemberSpec("diagonal", design, PooledPrior(0.0, _INDEPENDENT_SHRINKAGES[0]))
     scorer = validation.scorer(spec)
     result = validation.score(spec, scorer)._replace(calibration=Calibration(0.0))
-    return Candidate(spec, scorer, result)
+    return GaussianCandidate(spec, scorer, result)
 
 
 def _beside(value: float, ladder: tuple[float, ...]) -> list[float]:
@@ -64,9 +85,9 @@ class Search:
         self._validation = validation
         self._designs = designs
         self._scorers: dict[_Family, LeaveOneOutScorer] = {}
-        self._scored: dict[_Point, Candidate] = {}
+        self._scored: dict[_Point, GaussianCandidate] = {}
 
-    def run(self, progress_label: str | None) -> list[Candidate]:
+    def run(self, progress_label: str | None) -> list[GaussianCandidate]:
         """All the candidates that were scored."""
         if self._designs[-1].size:
             self._start()
@@ -98,7 +119,7 @@ class Search:
             expanded.add(point)
             self._score(self._neighbours(point), near=point)
 
-    def _with_independent_features(self) -> list[Candidate]:
+    def _with_independent_features(self) -> list[GaussianCandidate]:
         candidates = []
         for design in self._designs:
             if len(design.indicators):  # independent indicators would only be a worse model of a factor
@@ -107,7 +128,9 @@ class Search:
                 MemberSpec("diagonal", design, PooledPrior(0.0, rows)) for rows in _INDEPENDENT_SHRINKAGES
             ]
             scorer = self._validation.scorer(specs[0])
-            candidates += [Candidate(spec, scorer, self._validation.score(spec, scorer)) for spec in specs]
+            candidates += [
+                GaussianCandidate(spec, scorer, self._validation.score(spec, scorer)) for spec in specs
+            ]
         return candidates
 
     def _spec(self, point: _Point) -> MemberSpec:
@@ -144,10 +167,10 @@ class Search:
         """Those that are new. Their calibration starts from that of a point `near` them."""
         start = 1.0 if near is None else self._scored[near].result.calibration.inverse_temperature
 
-        def candidate(point: _Point) -> Candidate:
+        def candidate(point: _Point) -> GaussianCandidate:
             spec = self._spec(point)
             scorer = self._scorers[point.family]
-            return Candidate(spec, scorer, self._validation.score(spec, scorer, start))
+            return GaussianCandidate(spec, scorer, self._validation.score(spec, scorer, start))
 
         new_points = [
             point for point in dict.fromkeys(map(self._allowed, points)) if point not in self._scored

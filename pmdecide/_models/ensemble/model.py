@@ -14,7 +14,8 @@ from pmdecide._data.features import Block
 from pmdecide._data.schema import Schema
 from pmdecide._data.screening import Outliers
 from pmdecide._math.arrays import Floats, Ints, Precision
-from pmdecide._math.bayes_rule import least_probability, with_prevalence
+from pmdecide._math.bayes_rule import log_scores_of, with_prevalence
+from pmdecide._math.blocks import for_blocks, rows_per_block
 from pmdecide._math.marginals import mixture_moments
 from pmdecide._math.outliers import OutlierEvidence
 from pmdecide._models.base import ClassModel, Draws, FeatureDensity
@@ -23,6 +24,7 @@ from pmdecide._models.design import Design
 from pmdecide._models.ensemble.density import MixedDensity
 from pmdecide._models.ensemble.names import member_dim, member_name
 from pmdecide._models.leave_one_out import LeaveOneOut
+from pmdecide._models.pattern_calibration import is_complete
 from pmdecide._models.proportions import Proportions
 from pmdecide._models.registry import model_from_stored, register
 from pmdecide._models.sampling import Sampling, Stream
@@ -85,26 +87,48 @@ class Ensemble(ClassModel):
                 by_design[key] = member.design.encode(block)
             yield by_design[key]
 
+    def row_weights(self, weights: Floats, encodings: Sequence[Block]) -> Floats:
+        """The members' `weights` `(M,)` or `(M, S)`; or `(M, n)` or `(M, n, S)` if they differ among these rows.
+
+        What a member is not relied on for goes to those that are relied on wholly.
+        """
+        reliances = [member.reliance(rows) for member, rows in zip(self.models, encodings, strict=True)]
+        is_whole = np.array([reliance is None for reliance in reliances])
+        if is_whole.all():
+            return weights
+        n_rows = encodings[0].numbers.shape[1]
+        by_row = np.array([np.ones(n_rows) if reliance is None else reliance for reliance in reliances])
+        shared = np.einsum("mn,m...->mn...", by_row, weights)
+        shared[is_whole] *= (1 - shared[~is_whole].sum(axis=0)) / weights[is_whole].sum(axis=0)
+        return shared
+
     def probabilities_of_encoded(self, encoded: Block, prevalence: Floats | None = None) -> Floats:
         if len(self.models) == 1:
             return self.models[0].probabilities(encoded, prevalence)
-        pairs = zip(self.models, self.encodings(encoded), strict=True)
+        pairs = list(zip(self.models, self.encodings(encoded), strict=True))
         each = (member.probabilities_of_encoded(rows) for member, rows in pairs)
-        average = _weighted_sum(each, self.weights.mean)
+        average = _weighted_sum(each, self.row_weights(self.weights.mean, [rows for _, rows in pairs]))
         return average if prevalence is None else with_prevalence(average, self.prevalence.mean, prevalence)
 
     def log_score(self, encoded: Block) -> Floats:
-        return _log_scores(self.probabilities_of_encoded(encoded), self.prevalence.mean[:, None])
+        return log_scores_of(self.probabilities_of_encoded(encoded), self.prevalence.mean[:, None])
 
     def draws(self, sampling: Sampling) -> "EnsembleDraws":
         return EnsembleDraws(self, sampling)
 
     def leave_one_out(self, dataset: Dataset, progress_label: str | None = None) -> LeaveOneOut:
-        first = self.models[0].leave_one_out(dataset, progress_label)
-        average = self.weights.mean[0] * first.probabilities
-        for member, weight in zip(self.models[1:], self.weights.mean[1:], strict=True):
-            average += weight * member.leave_one_out(dataset, progress_label).probabilities
-        return replace(first, probabilities=average)
+        left_out = [member.leave_one_out(dataset, progress_label) for member in self.models]
+        average = np.empty_like(left_out[0].probabilities)
+
+        def pool(rows: slice) -> None:
+            block = dataset.rows.block(rows)
+            weights = self.weights.mean
+            if not is_complete(block):
+                weights = self.row_weights(weights, list(self.encodings(block)))
+            average[:, rows] = _weighted_sum((member.probabilities[:, rows] for member in left_out), weights)
+
+        for_blocks(pool, len(dataset), rows_per_block(len(dataset.schema.features)))
+        return replace(left_out[0], probabilities=average)
 
     @cached_property
     def density(self) -> FeatureDensity | None:
@@ -124,9 +148,11 @@ class Ensemble(ClassModel):
     def priors(self) -> list[str]:
         if len(self.models) == 1:
             return self.models[0].priors
-        return [
-            "each member's means and covariances ~ normal-inverse-Wishart, centred on independent features"
+        lines = [
+            "each Gaussian's means and covariances ~ normal-inverse-Wishart, centred on independent features"
         ]
+        without_density = [member for member in self.models if member.density is None]
+        return lines + list(dict.fromkeys(line for member in without_density for line in member.priors))
 
     @property
     def samplers(self) -> tuple[Sampler, ...]:
@@ -205,7 +231,7 @@ def value_range(summary: DataSummary, columns: Ints) -> Floats:
 
 
 def _weighted_sum(probabilities: Iterator[Floats], weights: Floats) -> Floats:
-    """Of the members' `probabilities`, which are overwritten. `weights` is `(M,)`, or `(M, S)` for draws."""
+    """Of the members' `probabilities`, which are overwritten. `weights` are as `Ensemble.row_weights` gives them."""
     total = next(probabilities)
     weights = weights.astype(total.dtype)
     total *= weights[0]
@@ -213,13 +239,6 @@ def _weighted_sum(probabilities: Iterator[Floats], weights: Floats) -> Floats:
         term *= weight
         total += term
     return total
-
-
-def _log_scores(probabilities: Floats, prevalence: Floats) -> Floats:
-    """The scores from which Bayes' rule, under `prevalence`, gives these probabilities back."""
-    scores = np.log(np.maximum(probabilities, least_probability(probabilities)))
-    scores -= np.log(prevalence)
-    return scores
 
 
 class EnsembleDraws(Draws):
@@ -275,16 +294,17 @@ class EnsembleDraws(Draws):
         if len(self.members) == 1:
             return self.members[0].probabilities(encoded, prevalence, joint, precision)
         trained = self.model.prevalence.mean
-        pairs = zip(self.members, self.model.encodings(encoded), strict=True)
+        encodings = list(self.model.encodings(encoded))
+        pairs = zip(self.members, encodings, strict=True)
         each = (member.probabilities_of_encoded(rows, trained, joint, precision) for member, rows in pairs)
-        average = _weighted_sum(each, self.weights)
+        average = _weighted_sum(each, self.model.row_weights(self.weights, encodings))
         if self._repeats > 1:
             average = average.repeat(self._repeats, axis=-1)
         return with_prevalence(average, trained, self.prevalence if prevalence is None else prevalence)
 
     def log_score(self, encoded: Block, joint: bool, precision: Precision) -> Floats:
         trained = self.model.prevalence.mean
-        return _log_scores(
+        return log_scores_of(
             self.probabilities_of_encoded(encoded, trained, joint, precision), trained[:, None, None]
         )
 

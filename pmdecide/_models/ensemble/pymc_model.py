@@ -25,6 +25,7 @@ from pmdecide._pymc.transforms import in_data_units
 class _Member(NamedTuple):
     """A member's `own` PyMC model, its distribution of the `rows`, and their log density there, `(n,)`."""
 
+    number: int
     model: ClassModel
     own: pm.Model
     rows: Tensor
@@ -42,7 +43,7 @@ def build_model(
 
     The observed variable's draws come from the members' mixture, and its log density is the weighted mean
     of theirs, both in the data's units. But each member is fitted to all the rows by itself, so a
-    potential gives it the rest of its likelihood.
+    potential gives it the rest of its likelihood. For a member without a density, that is the whole of it.
     """
     coords = {dim: labels for variable in variables.values() for dim, labels in variable.coords.items()}
     with pm.Model(coords=coords | {"row": coordinate(dataset.rows.index)}, model=None):
@@ -52,7 +53,11 @@ def build_model(
         weight = _add_weights(members, weight_counts)
         if "mean" in variables:
             _add_feature_moments(members, weight, value_range)
-        _observe(members, weight, ensemble.member_weights, value_range, dataset)
+        for member in members:
+            if member.model.density is None:
+                pm.Potential(member_name(member.number, "likelihood"), member.log_density.sum())
+        with_density = [member for member in members if member.model.density is not None]
+        _observe(with_density, weight, ensemble.member_weights, value_range, dataset)
         return pm.modelcontext(None)
 
 
@@ -64,6 +69,8 @@ def _add_member(
     own = model.pymc_model(lambda: dataset)
     replacements = {}
     for variable in own.free_RVs:
+        if variable.name == "prevalence" and model.density is None:
+            continue  # the members with a density count the labels
         nested = member_name(number, variable.name)
         name = nested if nested in variables else variable.name
         if name in joint.named_vars:
@@ -81,7 +88,7 @@ def _add_member(
         pm.Potential(member_name(number, potential.name), potential)
     (observed,) = own.observed_RVs
     rows = graph_replace(observed, replacements)
-    return _Member(model, own, rows, pm.logp(rows, own.rvs_to_values[observed]))
+    return _Member(number, model, own, rows, pm.logp(rows, own.rvs_to_values[observed]))
 
 
 def _add_weights(members: Sequence[_Member], counts: Floats) -> Tensor:
@@ -108,12 +115,14 @@ def _add_feature_moments(members: Sequence[_Member], weight: Tensor, value_range
 def _observe(
     members: Sequence[_Member], weight: Tensor, shares: Floats, value_range: Floats, dataset: Dataset
 ) -> None:
-    """Add `features`, or `labels` if no feature is numeric. `shares` are the weights' means."""
+    """Add `features`, or `labels` if no feature is numeric. `shares` are the means of all members' weights."""
     joint = pm.modelcontext(None)
     rows = dataset.labelled_block()
     columns = members[0].model.numeric_columns
+    numbers = [member.number for member in members]
+    weight = weight[numbers] / weight[numbers].sum()
     by_row = total = pt.constant(0.0)
-    for number, (member, share) in enumerate(zip(members, shares, strict=True)):
+    for number, member, share in zip(numbers, members, shares[numbers] / shares[numbers].sum(), strict=True):
         log_jacobian = rows.row_weights * member.model.design.log_jacobian(rows.block)
         by_row += share * (member.log_density + log_jacobian)
         total += share * (member.log_density.sum() + log_jacobian.sum())
