@@ -1,7 +1,9 @@
 """How the package words and raises what it has to tell the user."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,8 @@ import numpy as np
 MOST_LISTED = 6  # enough labels to recognise a fault by, and few enough for one line
 
 _PACKAGE_FOLDER = str(Path(__file__).parent)
+
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class DataWarning(UserWarning):
@@ -30,7 +34,18 @@ class DataWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `DataWarning` that points at the user's line and not at ours."""
-    warnings.warn(message, DataWarning, skip_file_prefixes=(_PACKAGE_FOLDER,))
+    if not _is_quiet.get():
+        warnings.warn(message, DataWarning, skip_file_prefixes=(_PACKAGE_FOLDER,))
+
+
+@contextmanager
+def without_data_warnings() -> Iterator[None]:
+    """Silence `warn` on this thread alone. Python's warning filters would silence every thread."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
 
 
 def python_scalar(value: object) -> object:

@@ -1,10 +1,12 @@
 """What all plots share: colours that the colour-blind can tell apart, and labels that stay text."""
 
 import re
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
-import matplotlib.pyplot as plt
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -40,6 +42,14 @@ _MOST_ENTRIES = 2 * _MOST_ENTRIES_IN_A_COLUMN
 
 # The last entries explain the lines and bands, so a shortened legend keeps them.
 _LAST_ENTRIES_KEPT = 4
+
+# The groups of matplotlib's settings that do not change the look of a picture made by `as_svg`.
+_UNRELATED_SETTINGS = (
+    *("animation", "backend", "date", "docstring", "interactive", "keymap", "macosx", "pdf", "pgf", "ps"),
+    *("savefig", "timezone", "tk", "toolbar", "webagg", "figure.max_open_warning", "figure.raise_window"),
+)
+
+_settings_lock = threading.RLock()
 
 
 class Style(NamedTuple):
@@ -98,8 +108,29 @@ def shortened(text: str, longest: int) -> str:
     return f"{text[:half]}…{text[1 - half :]}"
 
 
+@contextmanager
+def default_settings() -> Iterator[None]:
+    """Draw as matplotlib does by default, whatever style the user has chosen, one thread at a time.
+
+    matplotlib has one set of settings for the whole process. Only those that the user changed are touched,
+    and one that another thread sets meanwhile keeps its new value, which `rc_context` would undo.
+    """
+    settings = matplotlib.rcParams
+    defaults = matplotlib.rcParamsDefault
+    with _settings_lock:
+        names = [name for name in defaults if not name.startswith(_UNRELATED_SETTINGS)]
+        chosen = {name: settings[name] for name in names if settings[name] != defaults[name]}
+        settings.update({name: defaults[name] for name in chosen})
+        try:
+            yield
+        finally:
+            settings.update({name: chosen[name] for name in chosen if settings[name] == defaults[name]})
+
+
 def new_axes(height: float, width: float = FIGURE_WIDTH, projection: str | None = None) -> Axes:
     """Axes in the house style, on a new figure of this size in inches."""
+    import matplotlib.pyplot as plt  # reports do without it, and so without a backend
+
     figure = plt.figure(figsize=(width, height), layout="constrained")
     ax = figure.add_subplot(projection=projection)
     ax.spines[["top", "right"]].set_visible(False)

@@ -1,8 +1,9 @@
 """Work in blocks of rows, on as many threads as the process allows BLAS."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -14,6 +15,7 @@ SECONDS_BEFORE_PROGRESS_BAR = 2.0  # shorter work is over before a bar could be 
 
 _BLOCK_CELLS = 2**17  # 1 MB of doubles, which stays in the cache
 _LEAST_BLOCK_ROWS = 512  # enough to hide Python's overhead
+_TASKS_AHEAD_PER_THREAD = 3  # enough that no thread waits for another's slower task
 
 
 @cache
@@ -25,31 +27,33 @@ def _blas() -> ThreadpoolController:
 class _BlasThreads:
     """Lends BLAS's threads to our own pools, so that the two do not compete for the cores.
 
-    BLAS's thread count is global, so only the last of overlapping borrowers may restore it.
+    BLAS's thread count belongs to the process, and only the thread that lowered it is able to raise it
+    again. So the first borrower does both, and those that overlap with it change nothing.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._n_borrowers = 0
-        self._n_threads = 1
-        self._limit = ExitStack()
+        self._n_lent = 0  # the count that BLAS had, while a borrower holds it to one
 
     @contextmanager
     def borrowed(self) -> Iterator[int]:
-        """Hold BLAS to one thread, and give the number that it had."""
+        """Hold BLAS to one thread, and give the number that it had. Enter and leave on the same thread."""
+        limit = ExitStack()
         with self._lock:
-            if self._n_borrowers == 0:
-                thread_counts = [library.num_threads for library in _blas().lib_controllers]
-                self._n_threads = min(thread_counts, default=1)
-                self._limit.enter_context(_blas().limit(limits=1))
-            self._n_borrowers += 1
+            thread_counts = (library.num_threads for library in _blas().lib_controllers)
+            n_threads = self._n_lent or min(thread_counts, default=1)
+            # A count of one may be another thread's passing limit, which is not ours to put back.
+            is_holder = n_threads > 1 and not self._n_lent
+            if is_holder:
+                limit.enter_context(_blas().limit(limits=1))
+                self._n_lent = n_threads
         try:
-            yield self._n_threads
+            yield n_threads
         finally:
-            with self._lock:
-                self._n_borrowers -= 1
-                if self._n_borrowers == 0:
-                    self._limit.close()
+            if is_holder:
+                with self._lock:
+                    limit.close()
+                    self._n_lent = 0
 
 
 class _ThreadState(threading.local):
@@ -82,7 +86,24 @@ def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T], label: str | N
         blas_threads.borrowed() as n_threads,
         ThreadPoolExecutor(n_threads, initializer=_mark_as_worker) as pool,
     ):
-        yield from progress(pool.map(work, items), len(items), label)
+        yield from progress(
+            _results(pool, work, items, _TASKS_AHEAD_PER_THREAD * n_threads), len(items), label
+        )
+
+
+def _results[T, R](pool: Executor, work: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
+    """As `pool.map`, which would start on all items, and pile up their results before a slow reader."""
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            if len(pending) == ahead:
+                yield pending.popleft().result()
+            pending.append(pool.submit(work, item))
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for task in pending:
+            task.cancel()
 
 
 def slices(n_rows: int, size: int) -> list[slice]:

@@ -53,7 +53,7 @@ def convergence_troubles(
     variables: xr.Dataset, divergences: int = 0, limits: Limits = NUTS_LIMITS
 ) -> tuple[str, ...]:
     """What speaks against these draws, in a few words each."""
-    from arviz_stats.base import array_stats
+    from pmdecide._models.chain_statistics import chain_statistics
 
     n_chains = variables.sizes["chain"]
     n_draws = variables.sizes["draw"]
@@ -62,9 +62,9 @@ def convergence_troubles(
     for name, variable in variables.items() if n_draws >= LEAST_DRAWS else ():
         entries = _varying_entries(variable)
         if len(entries):
-            sizes[quoted(name)] = float(np.min(array_stats.ess(entries)))
+            sizes[quoted(name)] = float(np.min(chain_statistics.ess(entries)))
         if len(entries) and n_chains > 1:
-            r_hats[quoted(name)] = float(np.max(array_stats.rhat(entries)))
+            r_hats[quoted(name)] = float(np.max(chain_statistics.rhat(entries)))
 
     troubles = [counted(divergences, "divergence")] if divergences else []
     if max(r_hats.values(), default=1.0) > limits.r_hat:

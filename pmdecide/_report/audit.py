@@ -1,9 +1,9 @@
 """Whether the model can be trusted, and what a statistician needs to judge that."""
 
 import platform
-import warnings
 from functools import cached_property
 from importlib.metadata import version
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from pmdecide._decisions.problem import Problem
 from pmdecide._diagnostics.findings import examine
 from pmdecide._diagnostics.verdict import Verdict
 from pmdecide._math.arrays import Ints
+from pmdecide._math.risk import INTERVAL
 from pmdecide._models.convergence import LEAST_DRAWS, convergence_troubles
 from pmdecide._models.description import prior_lines, sampling_line
 from pmdecide._models.fitted import FittedModel
@@ -77,15 +78,9 @@ class Audit:
     @property
     def diagnostics(self) -> pd.DataFrame | None:
         """ArviZ's diagnostics, and no estimates: the mean of a very small class would give its rows away."""
-        from arviz_stats import summary
-
         if self._draws is None:
             return None
-        # One variable at a time: given several, ArviZ 1.3 can put one entry's label on another's row.
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # constants have no R-hat
-            tables = [
-                summary(self._draws[[name]], kind="diagnostics", round_to="none") for name in self._draws
-            ]
+        tables = [_diagnostics_of(variable) for variable in self._draws.values()]
         return pd.concat(tables).head(_MOST_ENTRIES)
 
     @property
@@ -111,6 +106,25 @@ class Audit:
             return {}
         seen = f"The draws are not reliable: {'; '.join(troubles)}."
         return {"convergence": Verdict(seen, "Sample for longer.")}
+
+
+def _diagnostics_of(variable: xr.DataArray) -> pd.DataFrame:
+    """The diagnostic columns of `az.summary`, with a line for each entry of `variable`."""
+    from pmdecide._models.chain_statistics import chain_statistics
+
+    ordered = variable.transpose(..., "chain", "draw")
+    draws = ordered.to_numpy().reshape(-1, *ordered.shape[-2:])
+    entries = product(*(map(str, ordered[dim].to_numpy()) for dim in ordered.dims[:-2]))
+    names = [f"{variable.name}[{', '.join(entry)}]" if entry else variable.name for entry in entries]
+    with np.errstate(divide="ignore", invalid="ignore"):  # constants have no R-hat
+        columns = {
+            "ess_bulk": chain_statistics.ess(draws, method="bulk"),
+            "ess_tail": chain_statistics.ess(draws, method="tail", prob=INTERVAL),
+            "r_hat": chain_statistics.rhat(draws),
+            "mcse_mean": chain_statistics.mcse(draws, method="mean"),
+            "mcse_sd": chain_statistics.mcse(draws, method="sd"),
+        }
+    return pd.DataFrame(columns, names)
 
 
 def _probability_draws(problem: Problem, rows: Ints) -> xr.Dataset:

@@ -1,11 +1,8 @@
 """The report's plots, each as the address of an image that holds it whole."""
 
-import warnings
 from base64 import b64encode
 from collections.abc import Callable
-from io import BytesIO
 
-import matplotlib.style
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.contour import ContourSet
@@ -20,25 +17,28 @@ from pmdecide._drawing.results import (
     draw_sensitivity,
 )
 from pmdecide._drawing.scene import Scene, feature_view, plane_view
-from pmdecide._messages import DataWarning
+from pmdecide._drawing.style import default_settings
+from pmdecide._drawing.svg import as_svg
+from pmdecide._messages import without_data_warnings
 from pmdecide._public.evaluation import Evaluation
 from pmdecide._public.sensitivity import Sensitivity
 from pmdecide._report.subject import Subject
 from pmdecide._types import Label
 
-_STYLE = {
-    "svg.fonttype": "none",  # text stays text, in whatever script the browser has a font for
-    "svg.hashsalt": "pmdecide",  # the same report gives the same file
-    "font.size": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
-
 # Inches: the width of the page's text.
 _WIDTH = 8.6
 
+# Pictures are drawn this much too large, and the page shrinks them: type of 10 points then reads as 9.5.
+_ENLARGEMENT = 10 / 9.5
+
+# Of the regions, which are pixels.
+_DOTS_PER_INCH = 150
+
 # With more classes, ellipses and bands would bury the regions.
 _MOST_CLASSES_IN_DETAIL = 12
+
+# Classes × features². Past this, finding the plane to draw takes more time and memory than the rest of the page.
+_MOST_COVARIANCE_NUMBERS = 5_000_000
 
 # The centre and the spread of fewer rows tell where each one lies.
 _LEAST_CLASS_ROWS = 3
@@ -54,6 +54,7 @@ class Pictures:
     Attributes:
         n_features: The number of numeric features in the model's density; zero if it has none.
         shows_ellipses: Whether regions in a plane come with the classes' ellipses and the boundaries' bands.
+        is_too_wide: Whether the features and classes are too many for a picture of the regions.
     """
 
     def __init__(self, subject: Subject) -> None:
@@ -61,6 +62,7 @@ class Pictures:
         model = None if subject.fitted is None else subject.fitted.model
         self.n_features = 0 if model is None or model.density is None else len(model.numeric_columns)
         self.shows_ellipses = len(subject.classes) <= _MOST_CLASSES_IN_DETAIL
+        self.is_too_wide = len(subject.classes) * self.n_features**2 > _MOST_COVARIANCE_NUMBERS
 
     @property
     def gives_rows_away(self) -> bool:
@@ -105,13 +107,11 @@ class Pictures:
 
 def _image(draw: Callable[[Axes], Axes], height: float) -> str:
     """What `draw` puts on axes of this height in inches, as the address of an SVG image."""
-    file = BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        warnings.simplefilter("ignore", DataWarning)  # the page itself says if draws did not converge
-        figure = Figure((_WIDTH, height), layout="constrained")
-        ax = draw(figure.add_subplot())
-        for regions in ax.findobj(ContourSet):  # as outlines, they can take megabytes
+    with default_settings(), without_data_warnings():  # the page itself says if draws did not converge
+        figure = Figure((_ENLARGEMENT * _WIDTH, _ENLARGEMENT * height), layout="constrained")
+        ax = figure.add_subplot()
+        ax.spines[["top", "right"]].set_visible(False)
+        for regions in draw(ax).findobj(ContourSet):  # as outlines, they can take megabytes
             regions.set_rasterized(True)
-        figure.savefig(file, format="svg", dpi=160, metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}"
+        svg = as_svg(figure, _DOTS_PER_INCH)
+    return f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"

@@ -7,7 +7,7 @@ from pmdecide._math.kernels.compiling import kernel
 
 
 @kernel
-def shift_to_peak(scores: Floats, factors: Floats, offsets: Floats, floor: float) -> None:
+def shift_to_peak(scores: Floats, factors: Floats, offsets: Floats, floor: float | np.floating) -> None:
     """Replace `scores` `(K, n, S)` by `factors * scores + offsets`, less the greatest of those over K.
 
     `factors` and `offsets` are `(S,)` and `(K, S)`, or `(1,)` and `(K, 1)` for all draws alike. Results
@@ -38,7 +38,7 @@ def shift_to_peak(scores: Floats, factors: Floats, offsets: Floats, floor: float
 
 
 @kernel
-def normalise(weights: Floats, negligible: float) -> None:
+def normalise(weights: Floats, negligible: float | np.floating) -> None:
     """Scale `weights` `(K, n, S)` to sum to one over K. Those below `negligible` become zero."""
     n_classes, n_rows, n_draws = weights.shape
     total = np.empty(n_draws, weights.dtype)
