@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import pandas as pd
 
+from pmdecide._data.dask.fingerprints import PartitionsSeen
 from pmdecide._data.frames import is_dask
 from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
@@ -23,20 +24,28 @@ type Answer = Callable[[FittedModel, pd.DataFrame], pd.DataFrame | pd.Series]
 _ALL_ROWS_AT_ONCE = "needs all rows at once, so it cannot run on a Dask DataFrame. Call `.compute()` first."
 
 
-def by_partition(fitted: FittedModel, new: "dd.DataFrame", answer: Answer) -> "dd.DataFrame | dd.Series":
-    """A Dask collection of `answer` for each partition. Workers get the fit once, without its rows."""
+def by_partition(
+    fitted: FittedModel, new: "dd.DataFrame", answer: Answer, seen: PartitionsSeen | None = None
+) -> "dd.DataFrame | dd.Series":
+    """A Dask collection of `answer` for each partition. Workers get the fit once, without its rows.
+
+    Results that must be about the same rows share one record of the partitions `seen`.
+    """
     import dask
 
     quiet = replace(fitted.without_rows(), sampling=replace(fitted.sampling, progressbar=False))
     meta = answer(quiet, new._meta)  # bad arguments and absent columns fail here, and not on a worker
     shipped = dask.delayed(quiet, traverse=False)
-    return new.map_partitions(_answer_partition, shipped, answer, meta=meta, enforce_metadata=False)
+    record = dask.delayed(seen or PartitionsSeen(new.npartitions), traverse=False)
+    return new.map_partitions(_answer_partition, shipped, record, answer, meta=meta, enforce_metadata=False)
 
 
 def _answer_partition(
-    partition: pd.DataFrame, fitted: FittedModel, answer: Answer
+    partition: pd.DataFrame, fitted: FittedModel, seen: PartitionsSeen, answer: Answer
 ) -> pd.DataFrame | pd.Series:
-    return answer(fitted, partition)
+    result = answer(fitted, partition)
+    seen.add(pd.DataFrame(partition).filter(fitted.schema.columns))
+    return result
 
 
 def for_all_partitions(prevalence: "StatedPrevalence | dd.Series | None") -> StatedPrevalence | None:
@@ -90,6 +99,7 @@ class LazyDecisions:
             raise ValueError(f"`capacity` {_ALL_ROWS_AT_ONCE}")
         self._fitted = fitted
         self._new = new
+        self._seen = PartitionsSeen(new.npartitions)
         self._rule = _DecisionRule(
             loss,
             for_all_partitions(prevalence),
@@ -100,9 +110,11 @@ class LazyDecisions:
 
     def _lazy(self, attribute: str) -> "dd.DataFrame | dd.Series":
         rule = self._rule  # the workers must not be sent `self`, which holds the whole table
-        return by_partition(
-            self._fitted, self._new, lambda fitted, rows: getattr(rule.decide(fitted, rows), attribute)
-        )
+
+        def answer(fitted: FittedModel, rows: pd.DataFrame) -> pd.DataFrame | pd.Series:
+            return getattr(rule.decide(fitted, rows), attribute)
+
+        return by_partition(self._fitted, self._new, answer, self._seen)
 
     @property
     def actions(self) -> "dd.Series":

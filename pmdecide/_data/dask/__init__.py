@@ -1,1 +1,1 @@
-"""Dask DataFrames in and out. Imported only when one is passed."""
+"""Dask DataFrames in and out. Dask itself is imported only when one is passed."""

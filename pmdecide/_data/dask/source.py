@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
+from pmdecide._data.dask.fingerprints import unchanged
 from pmdecide._data.dask.survey import Survey
 from pmdecide._data.dataset import Dataset, LabelledBlock, Summable, joined, sample_ordinals
 from pmdecide._data.frames import is_name
@@ -58,7 +59,7 @@ class DaskSource:
     """A `DataSource` that reads its partitions anew for each pass, and never holds them all.
 
     Attributes:
-        partitions: The table's partitions, in their order.
+        partitions: The table's partitions, in their order. Each is refused if it is not as the survey saw it.
         reader: What turns a partition into training rows.
         class_sizes: The rows of each class in each partition, `(partitions, K)`. With these it draws
             the very sample that the same table would give in memory.
@@ -94,7 +95,9 @@ class DaskSource:
         class_sizes = survey.class_sizes(classes)
         survey.unlabelled.warn()
         schema = survey.schema(known_schema)
-        return cls(partitions, _PartitionReader(target, weights, schema, classes), class_sizes)
+        pairs = zip(partitions, survey.fingerprints, strict=True)
+        checked = [dask.delayed(partial(unchanged, first=first))(partition) for partition, first in pairs]
+        return cls(checked, _PartitionReader(target, weights, schema, classes), class_sizes)
 
     @property
     def schema(self) -> Schema:

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionDtype
 
-from pmdecide._data.columns import MOST_LEVELS, is_plain_number
+from pmdecide._data.columns import is_plain_number
+from pmdecide._data.dask.fingerprints import Fingerprint
 from pmdecide._data.growing import grown_classes, grown_schema
 from pmdecide._data.identifiers import numbers_the_rows, warn_of_row_numbers
 from pmdecide._data.labels import encode_labels, read_classes
 from pmdecide._data.levels import BLANK, CountedColumn, count_codes, distinct, is_declared
 from pmdecide._data.reading import UnlabelledRows, split_table
 from pmdecide._data.schema import Schema
+from pmdecide._limits import MOST_LEVELS
 from pmdecide._math.arrays import Ints
 from pmdecide._types import Label
 
@@ -72,6 +74,7 @@ class Survey:
         row_numbers: The least values, ascending, of each column that may number the rows. They serve
             to find repeats across partitions.
         unlabelled: The rows that have no label.
+        fingerprints: Of each partition, by which later passes know it again.
     """
 
     target: Label
@@ -79,6 +82,7 @@ class Survey:
     feature_counts: dict[Label, _ValueCounts | None]
     row_numbers: dict[Label, np.ndarray]
     unlabelled: UnlabelledRows
+    fingerprints: tuple[Fingerprint, ...]
 
     @classmethod
     def of(
@@ -100,7 +104,9 @@ class Survey:
                 row_numbers[name] = np.sort(column.dropna())[:_MOST_VALUES]
 
         target_counts = (_ValueCounts.of(target_column),)
-        return cls(target, target_counts, feature_counts, row_numbers, UnlabelledRows.of(frame[~labelled]))
+        unlabelled = UnlabelledRows.of(frame[~labelled])
+        fingerprints = (Fingerprint.of(partition),)
+        return cls(target, target_counts, feature_counts, row_numbers, unlabelled, fingerprints)
 
     def __add__(self, other: Self) -> Self:
         feature_counts = {}
@@ -116,7 +122,8 @@ class Survey:
 
         target_counts = self.target_counts + other.target_counts
         unlabelled = self.unlabelled + other.unlabelled
-        return type(self)(self.target, target_counts, feature_counts, row_numbers, unlabelled)
+        fingerprints = self.fingerprints + other.fingerprints
+        return type(self)(self.target, target_counts, feature_counts, row_numbers, unlabelled, fingerprints)
 
     def classes(self, known: pd.Index | None) -> pd.Index:
         """The classes of all partitions, with any that are `known` already."""

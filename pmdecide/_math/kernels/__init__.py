@@ -5,6 +5,7 @@ and an innermost loop runs from zero over a contiguous view, so that it becomes 
 """
 
 from pmdecide._math.kernels.compiling import inlined, kernel
+from pmdecide._math.kernels.hashing import mix_into
 from pmdecide._math.kernels.missing_cells import fill_missing, marginal_corrections
 from pmdecide._math.kernels.piecewise import broken_lines
 from pmdecide._math.kernels.softmax import normalise, shift_to_peak
@@ -18,6 +19,7 @@ __all__ = [
     "invert_lower",
     "kernel",
     "marginal_corrections",
+    "mix_into",
     "normalise",
     "nth_of_class",
     "shift_to_peak",

@@ -10,6 +10,8 @@ from pmdecide._math.kernels.compiling import kernel
 def nth_of_class(labels: Ints, ordinals: Ints, starts: Ints) -> Ints:
     """The positions, ascending, of the rows that have certain ordinals within their classes.
 
+    An ordinal that no row has is passed over.
+
     Args:
         labels: Each row's class, `(n,)`.
         ordinals: For each row that is wanted, the number of rows of its class that come before it.
@@ -27,4 +29,4 @@ def nth_of_class(labels: Ints, ordinals: Ints, starts: Ints) -> Ints:
             n_taken += 1
             next_wanted[k] += 1
         n_passed[k] += 1
-    return positions
+    return positions[:n_taken]
