@@ -8,11 +8,11 @@ import pandas as pd
 from pandas.api.types import is_complex_dtype
 
 from pmdecide._data.levels import BLANK, MISSING, count_codes, distinct, is_declared, levels_of
+from pmdecide._limits import MOST_LEVELS
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._messages import listed, quoted
 from pmdecide._types import Label
 
-MOST_LEVELS = 10_000  # a feature's codes must fit in 16 bits, and its counts by class in memory
 N_EXAMPLES = 3  # values that a message shows of a column that it refuses
 
 _VALUES_CHECKED_FOR_DATE_TYPES = 100  # a column of dates shows it at once

@@ -14,6 +14,9 @@ from pmdecide._types import Label
 LARGEST_VALUE = 1e100  # squares of such values, and sums of them, are still far from overflow
 CELLS_WORTH_COPYING = 2**21  # 16 MB of doubles; a larger table is left where it is
 
+# Before pandas 3, a change to a DataFrame reaches its shallow copies.
+PANDAS_COPIES_ON_WRITE = not pd.__version__.startswith("2.")
+
 _FINGERPRINT_ROWS = 256  # enough to notice that an array was reused, at no cost to speak of
 
 
@@ -71,9 +74,11 @@ class FeatureTable:
     def kept(self) -> Self:
         """These rows, safe to use later: copied if small, and watched for changes if large.
 
-        pandas copies on write while `frame` shares the data, so only an array can change under us.
+        Where pandas copies on write while `frame` shares the data, only an array can change under us.
         """
-        frame = None if self.frame is None else self.frame.copy(deep=False)
+        frame = self.frame
+        if frame is not None:
+            frame = frame.copy(deep=not PANDAS_COPIES_ON_WRITE and frame.size <= CELLS_WORTH_COPYING)
         if len(self) * len(self.names) <= CELLS_WORTH_COPYING:
             return replace(self, frame=frame, numbers=self._copy_numbers(slice(None)))
         return replace(self, frame=frame, _fingerprint=self._current_fingerprint())
@@ -82,8 +87,8 @@ class FeatureTable:
         """These rows, once it is known that nobody has overwritten them since `kept`."""
         if self._fingerprint is not None and self._fingerprint != self._current_fingerprint():
             raise ValueError(
-                "The array that this result was computed from has since been changed in place. Large "
-                "arrays are not copied: pass `array.copy()` if you mean to overwrite yours."
+                "The array or table that this result was computed from has since been changed in place. Large "
+                "ones are not copied: pass its `.copy()` if you mean to overwrite yours."
             )
         return self
 

@@ -19,11 +19,10 @@ from pmdecide._data.levels import (
     recode,
     values_in_rows,
 )
+from pmdecide._limits import MOST_CLASSES
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._messages import listed, quoted
 from pmdecide._types import Label
-
-MOST_CLASSES = 1000  # results hold a number for every class and row, and a loss for every pair of classes
 
 _MOST_FRACTIONAL_CLASSES = 10  # a few values such as 0.5 and 1.5 are grades; more are a measurement
 _MOST_RARE_CLASSES = 20  # more values than this, with under two rows each, are an identifier

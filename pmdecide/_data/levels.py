@@ -63,7 +63,7 @@ def _factorize(column: pd.Series) -> tuple[Ints, list[Label]]:
     codes = np.empty(len(column), np.int32)
     code_of: dict[Label, int] = {}
     for rows in slices(len(column), _ROWS_AT_ONCE):
-        block_codes, block_values = pd.factorize(column.array[rows])
+        block_codes, block_values = column.array[rows].factorize()
         # A value that is new to the column takes the next free code.
         column_codes = [code_of.setdefault(value, len(code_of)) for value in block_values.tolist()]
         lookup = np.array([*column_codes, MISSING], np.int32)

@@ -11,11 +11,10 @@ from pmdecide._data.columns import read_levels, read_numbers
 from pmdecide._data.features import FeatureTable
 from pmdecide._data.frames import as_frame, n_dimensions, tidy
 from pmdecide._data.levels import MISSING, UNSEEN, CountedColumn, distinct, folded, recode, values_in_rows
+from pmdecide._limits import MOST_FEATURES
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._messages import listed, python_scalar, quoted, warn
 from pmdecide._types import Label, Names, Table
-
-MOST_FEATURES = 5000  # one covariance matrix of this size takes 200 MB
 
 type Panel = tuple[Label, ...]
 """One column, or several that are blank together."""

@@ -22,6 +22,9 @@ _PSEUDO_ROWS = 2
 # Only the commonest kinds of row get pseudo-rows, since each kind holds a whole table of costs.
 _MOST_KINDS = 64
 
+# With more classes, the sum of their errors is drawn at once. Each class is a policy too, so time would grow as K².
+_MOST_CLASSES_DRAWN = 100
+
 # Draws of the classes' means must be independent of the draws of their shares, which use `SEED`.
 _SEED_OF_MEANS = SEED + 1
 
@@ -224,9 +227,8 @@ class Realised:
         variance, third_moment = central_moments(*class_moments)
         variance_of_mean = variance / (sizes + 1)
         third_moment_of_mean = 2 * third_moment / ((sizes + 1) * (sizes + 2))
-        class_errors = skewed_draws(variance_of_mean, third_moment_of_mean, DRAWS, rng)
-        class_offsets = class_errors + class_moments[0][:, None]
-        expected = estimate + costs.noise + (self._share_draws * class_offsets).sum(axis=0)
+        errors = self._weighted_errors(variance_of_mean, third_moment_of_mean, rng)
+        expected = estimate + costs.noise + class_moments[0] @ self._share_draws + errors
 
         # A batch's mean strays from that as a mean of independent rows of all classes does.
         n_rows = self._truth.class_counts.sum()
@@ -234,6 +236,15 @@ class Realised:
         variance, third_moment = central_moments(*pooled_moments)
         batch_errors = skewed_draws(variance / n_rows, third_moment / n_rows**2, DRAWS, rng)
         return _MeanCost(estimate, expected, expected + batch_errors)
+
+    def _weighted_errors(self, variance: Floats, third_moment: Floats, rng: np.random.Generator) -> Floats:
+        """Draws `(S,)` of the sum of the classes' errors, which have these moments `(K,)`, times their shares."""
+        shares = self._share_draws
+        if len(shares) <= _MOST_CLASSES_DRAWN:
+            return (shares * skewed_draws(variance, third_moment, DRAWS, rng)).sum(axis=0)
+        variance_of_sum = np.einsum("k,ks,ks->s", variance, shares, shares)
+        third_moment_of_sum = np.einsum("k,ks,ks,ks->s", third_moment, shares, shares, shares)
+        return skewed_draws(variance_of_sum, third_moment_of_sum, 1, rng)[:, 0]
 
     def _class_moments(self, costs: _CostSample, about: float) -> Floats:
         """The first three moments `(3, K)` of the costs in each class, pseudo-rows included."""

@@ -96,8 +96,15 @@ class NormalWishart:
         return by_component.sum(axis=0, keepdims=True) if self.shared else by_component
 
     def update(self, moments: Moments) -> Self:
-        together = _with_prior_rows(self.mean, self.strength, moments)
-        scale = self.scale + self.pooled(together.scatter)
+        """For a shared covariance, the components' scatter may come summed already."""
+        if self.shared:  # no further matrix is made for each component
+            together = _with_prior_rows(self.mean, self.strength, replace(moments, scatter=np.zeros((1, 1))))
+            shifts = np.copysign(np.sqrt(together.scatter), moments.mean - self.mean)
+            scale = self.scale + shifts.T @ shifts
+            scale += self.pooled(moments.scatter)
+        else:
+            together = _with_prior_rows(self.mean, self.strength, moments)
+            scale = self.scale + together.scatter
         dof = self.dof + self.pooled(moments.count)
         return type(self)(together.mean, together.mass, scale, dof)
 

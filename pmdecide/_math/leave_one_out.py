@@ -107,9 +107,9 @@ def _inner_products(posterior: NormalWishart, rows: Downdate) -> Floats:
         if scale.group(k) == k:  # a shared scale whitens u once
             u, log_det = scale.whiten(own_residuals, k, rows.missing)
             u_squared = np.vecdot(u, u)
+            white_means = (posterior.mean - mean) @ scale.whitener[k].T
         if rows.missing is None:
-            between_means = (posterior.mean - mean) @ scale.whitener[scale.group(k)].T
-            r = between_means.take(rows.labels, axis=0)
+            r = (white_means - white_means[k]).take(rows.labels, axis=0)
             r += u
         else:
             r, _ = scale.whiten(x - mean, k, rows.missing)

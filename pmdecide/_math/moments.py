@@ -66,9 +66,11 @@ class Moments:
         share = np.divide(other.mass, mass, out=np.zeros_like(mass), where=mass > 0)
         step = other.mean - self.mean
         weighted_step = step * (self.mass * share)
-        between = weighted_step[:, :, None] * step[:, None, :] if self.joint else weighted_step * step
+        scatter = weighted_step[:, :, None] * step[:, None, :] if self.joint else weighted_step * step
+        scatter += self.scatter
+        scatter += other.scatter
         mean = np.where(share == 1, other.mean, self.mean + share * step)
-        return type(self)(self.count + other.count, mass, mean, self.scatter + other.scatter + between)
+        return type(self)(self.count + other.count, mass, mean, scatter)
 
     def by_feature(self) -> Self:
         """The moments of each feature by itself, where rows count as they weigh."""

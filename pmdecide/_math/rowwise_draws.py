@@ -11,14 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pmdecide._math.arrays import Floats, Ints, Precision
+from pmdecide._math.blocks import slices
 from pmdecide._math.conjugate import NormalGamma, NormalWishart
 from pmdecide._math.densities import MultivariateT, radial_log_density
 from pmdecide._math.joint_draws import FARTHEST, DrawnDensity, joint_density
 from pmdecide._math.missing import MissingPattern
 from pmdecide._math.noise import Noise
+from pmdecide._math.summed_draws import SummedDensity
 
 _MOST_DRAWN_MEANS = 4_000_000  # 32 MB, and several times that in the terms made from them
 _LEAST_DRAWS = 100  # of each class, to be combined with the other classes' in all ways
+_MOST_MEANS = 100_000  # classes × features; past this, even the least draws are too many
+_MOST_VARIATES = 20_000_000  # 160 MB. Many classes that share a covariance then repeat fewer distinct draws.
 
 
 class _Variates(NamedTuple):
@@ -39,7 +43,14 @@ class RowwiseDensity:
         self._posterior = posterior
         self._scale = MultivariateT(posterior.mean, posterior.factor)
         self._nu = None if nu is None else np.full((1, 1), nu)
-        self._n_draws = n_draws
+        n_classes, d = posterior.mean.shape
+        n_groups = len(posterior.scale)
+        self._classes_per_group = n_classes // n_groups
+        rank = min(d, self._classes_per_group)
+        per_draw = n_groups * rank**2 + n_classes * rank
+        self._n_draws = min(n_draws, max(_LEAST_DRAWS, _MOST_VARIATES // per_draw))
+        self._picks = np.arange(n_draws) % self._n_draws
+        self._most_kept = max(1, _MOST_VARIATES // (per_draw * self._n_draws))
         # Classes that share a covariance have large terms in common, which must cancel.
         self._precision = np.float64 if posterior.shared else precision
         self._seed = int(noise.rng.integers(2**63))
@@ -50,7 +61,7 @@ class RowwiseDensity:
         noise = Noise(self._seed)
         n_classes = len(posterior.mean)
         n_groups = len(posterior.scale)
-        rank = min(n_observed, n_classes // n_groups)
+        rank = min(n_observed, self._classes_per_group)
         dof = posterior.spare_dof + n_observed - 1 - np.arange(n_observed)
 
         log_det: Floats = np.zeros((n_groups, self._n_draws))
@@ -74,17 +85,22 @@ class RowwiseDensity:
         coordinates, log_scale = self._coordinates(x)
         log_density = np.zeros((len(coordinates), x.shape[1], self._n_draws), self._precision)
         for size in np.unique(n_observed[n_observed > 0]).tolist():
-            if size not in self._variates:
-                self._variates[size] = self._draw_variates(size)
-            variates = self._variates[size]
+            variates = self._variates_for(size)
             rows = slice(None) if (n_observed == size).all() else np.flatnonzero(n_observed == size)
             cells: Ints = np.full((1, 1), size, np.int16)
-            for k in range(len(log_density)):
-                group = self._scale.group(k)
-                squared = _squared_distances(coordinates[k, rows], variates, k, group)
-                log_det = variates.log_det[group] + log_scale[k, rows, None].astype(self._precision)
-                log_density[k, rows] = radial_log_density(squared, log_det, cells, self._nu)
-        return log_density
+            for group, classes in enumerate(slices(len(coordinates), self._classes_per_group)):
+                distances = _squared_distances(coordinates[classes, rows], variates, classes, group)
+                for k, squared in enumerate(distances, classes.start):
+                    log_det = variates.log_det[group] + log_scale[k, rows, None].astype(self._precision)
+                    log_density[k, rows] = radial_log_density(squared, log_det, cells, self._nu)
+        return log_density if self._n_draws == len(self._picks) else log_density.take(self._picks, axis=2)
+
+    def _variates_for(self, n_observed: int) -> _Variates:
+        """They are kept while there is room. The seed gives the same ones again."""
+        variates = self._variates.get(n_observed) or self._draw_variates(n_observed)
+        if len(self._variates) < self._most_kept:
+            self._variates[n_observed] = variates
+        return variates
 
     def _coordinates(self, x: Floats) -> tuple[Floats, Floats]:
         """Whitened residuals `(K, n, r)` in a basis of their own span, and log det of the scale `(K, n)`."""
@@ -104,13 +120,13 @@ class RowwiseDensity:
         return coordinates, np.broadcast_to(log_scale, coordinates.shape[:2])
 
 
-def _squared_distances(coordinates: Floats, variates: _Variates, k: int, group: int) -> Floats:
-    """From class k's mean under each draw, `(n, S)`, for rows at `coordinates` `(n, r)`."""
+def _squared_distances(coordinates: Floats, variates: _Variates, classes: slice, group: int) -> Floats:
+    """From the means of a group's k `classes` under each draw, `(k, n, S)`, for rows at `coordinates` `(k, n, r)`."""
     rank = variates.mean_error.shape[1]
-    squared = variates.remainder[k]
+    squared = variates.remainder[classes, None]
     for j in range(rank):
-        white = np.einsum("ni,is->ns", coordinates[:, j:rank], variates.bartlett[group, j:, j])
-        white -= variates.mean_error[k, j]
+        white = np.tensordot(coordinates[..., j:rank], variates.bartlett[group, j:, j], axes=1)
+        white -= variates.mean_error[classes, j, None]
         np.square(white, out=white)
         squared = np.add(white, squared, out=white)
     return squared
@@ -120,6 +136,8 @@ def recombined_density(
     posterior: NormalGamma, n_draws: int, noise: Noise, precision: Precision
 ) -> DrawnDensity:
     """The counterpart for independent features: fewer draws of each class, in `n_draws` combinations."""
+    if posterior.mean.size > _MOST_MEANS:
+        return SummedDensity(posterior, n_draws, noise, precision)
     n_distinct = min(n_draws, max(_LEAST_DRAWS, _MOST_DRAWN_MEANS // max(posterior.mean.size, 1)))
     density = joint_density(posterior.sample(n_distinct, noise), precision)
     if n_distinct == n_draws:

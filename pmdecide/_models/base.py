@@ -293,6 +293,7 @@ class Draws(ABC):
 
     def levels(self, factor: int) -> Floats:
         """P(level | class) for the design's factor at this position, `(K, L, S)`."""
+        self.refuse_too_many(self.model.levels[factor].mean.size)
         rng = self.sampling.rng(Stream.LEVELS, self.model.design.factors[factor])
         return self.model.levels[factor].sample(self.sampling.size, rng)
 
@@ -330,11 +331,9 @@ class Draws(ABC):
         shares = self.prevalence if prevalence is None else prevalence
         return class_probabilities(scores, shares, self.inverse_temperature)
 
-    def refuse_too_many(self) -> None:
-        """Refuse joint draws that would not fit in memory."""
-        self.sampling.refuse_too_many(
-            self.n_parameters, len(self.model.numeric_columns), len(self.model.classes)
-        )
+    def refuse_too_many(self, n_numbers: int) -> None:
+        """Refuse joint draws, of so many numbers each, that would not fit in memory."""
+        self.sampling.refuse_too_many(n_numbers, len(self.model.numeric_columns), len(self.model.classes))
 
     def variables(self) -> dict[str, PosteriorVariable]:
         """Every variable of its tree, by name."""
@@ -355,7 +354,8 @@ class Draws(ABC):
         """The draws for ArviZ: all variables, or those with these `names`."""
         variables = {name: one for name, one in self.variables().items() if names is None or name in names}
         if any(variable.needs_parameters for variable in variables.values()):
-            self.refuse_too_many()
+            self.refuse_too_many(self.n_parameters)
+        self.refuse_too_many(sum(one.size for one in variables.values() if not one.needs_parameters))
         posterior = posterior_dataset(variables, self.sampling)
         posterior.attrs["sampler"] = ", ".join(self.model.samplers)
         return xr.DataTree.from_dict({"posterior": posterior})

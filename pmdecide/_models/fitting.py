@@ -7,6 +7,7 @@ from pmdecide._data.blanks import with_telling_blanks
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, summarise_data
 from pmdecide._data.screening import find_outliers
 from pmdecide._data.weighing import weighed
+from pmdecide._limits import refuse_too_many_features, refuse_too_many_levels
 from pmdecide._messages import listed, quoted
 from pmdecide._models.auto.spec import Auto
 from pmdecide._models.base import ModelSpec
@@ -46,6 +47,8 @@ def fit_spec(
     spec: ModelSpec, source: DataSource, sampling: Sampling, nuts_options: Mapping[str, object] | None = None
 ) -> FittedModel:
     """By NUTS if there are `nuts_options`, even empty ones. That needs the rows in memory."""
+    refuse_too_many_features(len(source.schema.numeric), len(source.classes))
+    refuse_too_many_levels(sum(map(len, source.schema.categorical.values())), len(source.classes))
     source, summary, notes = weighed(source, summarise_data(source), weights_are_counts=not spec._adapts)
     if spec._adapts:
         with_blanks = with_telling_blanks(source)

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary
+from pmdecide._limits import refuse_too_wide
 from pmdecide._math.arrays import CovarianceType
 from pmdecide._math.calibration import Calibration
 from pmdecide._messages import listed, quoted
@@ -14,7 +15,7 @@ from pmdecide._models.base import ClassModel, ModelSpec
 from pmdecide._models.conjugate_prior import ConjugatePrior, read_class_counts, read_prior
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.conjugate import ConjugateModel
-from pmdecide._models.gaussian.member_spec import MemberSpec, refuse_too_wide
+from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.pattern_calibration import with_pattern_calibration
 from pmdecide._models.gaussian.priors import COVARIANCE_TYPES, is_correlated
 from pmdecide._models.gaussian.validation import ValidationSample
@@ -131,7 +132,7 @@ class Gaussian(ModelSpec):
             design = replace(design, numeric=np.arange(len(source.schema.numeric)))
         partial_prior = read_prior(prior, self.covariance, source.classes, design)
         if is_correlated(self.covariance):
-            refuse_too_wide(design, len(source.classes))
+            refuse_too_wide(design.size, len(source.classes))
         if "power" in self._transform_kinds and (prior.mean is not None or prior.scale is not None):
             raise ValueError(f"A prior's `mean` and `scale` {_POWER_CHANGES_UNITS}")
         if self.transform:

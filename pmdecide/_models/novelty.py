@@ -30,7 +30,8 @@ from pmdecide._models.design import Design
 from pmdecide._models.far_cells import FARTHEST_SHARE, limit_for, watching, widened
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.priors import WEAK_STRENGTH, PooledPrior
-from pmdecide._models.gaussian.statistics import Effort, gather_statistics
+from pmdecide._models.gaussian.statistics import Effort
+from pmdecide._models.gaussian.within_classes import completed_posterior
 
 _TAIL = 1e-6  # the probability beyond a class's contour, were the class truly normal
 _LEAST_CLASS_ROWS = 3  # a row of a smaller class is far from the rest of it by default
@@ -97,13 +98,12 @@ class NoveltyDetector:
         if len(counts) * len(columns) ** 2 > _MOST_NUMBERS_BY_CLASS:
             pooling = 1.0
         spec = MemberSpec("full" if pooling < 1 else "shared", design, PooledPrior(pooling, 1.0))
-        statistics, _ = gather_statistics(spec, sample, effort=_EFFORT)
-        posterior = statistics.completed_posterior(spec)
+        posterior, lost = completed_posterior(spec, sample, _EFFORT)
         assert isinstance(posterior, NormalWishart)
-        detector = cls(design, _predictive_of(posterior.thinned(statistics.lost), has_rows))
+        detector = cls(design, _predictive_of(posterior.thinned(lost), has_rows))
 
         left_out = Downdate.of(design.matrix(rows.block), rows.labels, np.ones(1))
-        terms = wishart_terms(posterior, left_out, pooling, statistics.lost)
+        terms = wishart_terms(posterior, left_out, pooling, lost)
         remoteness = detector._remoteness(terms.squared[has_rows], terms.n_observed).min(axis=0)
         remoteness = remoteness[counts[rows.labels] >= _LEAST_CLASS_ROWS]
         if len(remoteness):

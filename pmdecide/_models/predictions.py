@@ -10,13 +10,13 @@ import xarray as xr
 
 from pmdecide._data.features import FeatureTable
 from pmdecide._data.levels import UNSEEN
+from pmdecide._limits import MOST_DRAWN_PROBABILITIES, refuse_too_many_draws
 from pmdecide._math.arrays import Floats, Ints, Positions
 from pmdecide._math.blocks import for_blocks, in_parallel, rows_per_block, slices
 from pmdecide._messages import listed, quoted
 from pmdecide._models.blanks import warn_if_wholly_blank, without_strange_ticks
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.novelty import LEAST_FAR_ROWS
-from pmdecide._models.sampling import MOST_DRAWN_NUMBERS, refuse_too_many
 from pmdecide._types import Names, Table
 
 NO_FEATURES = "no features: prevalence alone decides"
@@ -99,10 +99,12 @@ class ModelPredictions:
         n_rows = len(self.rows)
         per_row = sampling.size * len(self.classes)
         remedy = (
-            f"Pass at most {MOST_DRAWN_NUMBERS // per_row:,} rows at a time, or use `decide(...).table`, which "
+            f"Pass at most {MOST_DRAWN_PROBABILITIES // per_row:,} rows at a time, or use `decide(...).table`, which "
             "summarises any number."
         )
-        refuse_too_many(n_rows * per_row, f"The draws for {n_rows:,} rows", remedy)
+        refuse_too_many_draws(
+            n_rows * per_row, MOST_DRAWN_PROBABILITIES, f"The draws for {n_rows:,} rows", remedy
+        )
         draws = np.empty((len(self.classes), n_rows, sampling.size))
 
         def draw(rows: slice) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -51,6 +52,23 @@ class Proportions:
             return dirichlet_draws(self.counts, n_draws, rng)
         return np.repeat(self.mean[..., None], n_draws, axis=-1)
 
+    def sample_one(self, position: int, n_draws: int, rng: np.random.Generator) -> Floats:
+        """The share at this `position` alone, `(..., S)`. Against all the others together, it is beta."""
+        one = slice(position, position + 1)
+        if self.draws is not None or self.counts is None:
+            alone = Proportions(
+                self.mean[..., one], draws=None if self.draws is None else self.draws[..., one, :]
+            )
+            return alone.sample(n_draws, rng)[..., 0, :]
+        own = self.counts[..., one]
+        against_the_rest = np.concatenate([own, self._total - own], axis=-1)
+        return dirichlet_draws(against_the_rest, n_draws, rng)[..., 0, :]
+
+    @cached_property
+    def _total(self) -> Floats:
+        assert self.counts is not None
+        return self.counts.sum(axis=-1, keepdims=True)
+
     @cached_property
     def replicates(self) -> Floats:
         """`mean` from each of B parts of the draws, `(..., L, B)`; or `mean` itself, if that is exact."""
@@ -64,14 +82,19 @@ class Proportions:
         return log_level_table(self.mean)
 
 
+# `Auto`'s candidates and members all ask for the same posteriors, which may be large, and so share them.
+_LEVEL_POSTERIORS: WeakKeyDictionary[DataSummary, dict[tuple[int, bool], Proportions]] = WeakKeyDictionary()
+
+
 def level_proportions(summary: DataSummary, columns: Ints, pooled: bool = False) -> tuple[Proportions, ...]:
     """The posterior of P(level | class), `(K, L)`, for each of these categorical columns."""
-    levels = []
+    posteriors = _LEVEL_POSTERIORS.setdefault(summary, {})
     for column in columns:
-        observed = summary.level_counts[column]
-        prior_counts = pooled_prior_counts(observed) if pooled else LEVEL_COUNT
-        levels.append(Proportions.dirichlet(np.full_like(observed, prior_counts), observed))
-    return tuple(levels)
+        if (column, pooled) not in posteriors:
+            observed = summary.level_counts[column]
+            prior_counts = pooled_prior_counts(observed) if pooled else LEVEL_COUNT
+            posteriors[column, pooled] = Proportions.dirichlet(np.full_like(observed, prior_counts), observed)
+    return tuple(posteriors[column, pooled] for column in columns)
 
 
 def default_prevalence(summary: DataSummary) -> Proportions:

@@ -6,10 +6,9 @@ from numbers import Integral
 
 import numpy as np
 
+from pmdecide._limits import MOST_DRAWN_PARAMETERS, refuse_too_many_draws
 from pmdecide._math.noise import Noise
 from pmdecide._messages import quoted
-
-MOST_DRAWN_NUMBERS = 250_000_000  # 2 GB
 
 type Seed = int | np.random.Generator | np.random.RandomState | None
 
@@ -23,6 +22,7 @@ class Stream(IntEnum):
     WEIGHTS = 3
     BOOTSTRAP = 4
     CALIBRATION = 5
+    SINGLE_LEVELS = 6
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class Sampling:
 
     def refuse_too_many(self, n_parameters: int, n_features: int, n_classes: int) -> None:
         """Refuse joint draws, of so many numbers each, that would not fit in memory."""
-        most_draws = max(1, MOST_DRAWN_NUMBERS // max(self.chains * n_parameters, 1))
+        most_draws = max(1, MOST_DRAWN_PARAMETERS // max(self.chains * n_parameters, 1))
         what = f"{self.size:,} draws for {n_features:,} features and {n_classes:,} classes"
-        remedy = f"Fit with `draws={most_draws}` or fewer, or with fewer features."
-        refuse_too_many(self.size * n_parameters, what, remedy)
+        remedy = f"Fit with `draws={most_draws}` or fewer, or with fewer features or levels."
+        refuse_too_many_draws(self.size * n_parameters, MOST_DRAWN_PARAMETERS, what, remedy)
 
     def rng(self, stream: Stream, *branch: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, stream, *branch])
@@ -71,11 +71,3 @@ def read_sampling(chains: int, draws: int, random_seed: Seed, progressbar: bool)
     if seed < 0:
         raise ValueError(f"`random_seed` must not be negative, but it is {seed}.")
     return Sampling(int(chains), int(draws), seed, bool(progressbar))
-
-
-def refuse_too_many(numbers: int, what: str, remedy: str) -> None:
-    """Refuse to make draws that would hold more than `MOST_DRAWN_NUMBERS`."""
-    if numbers > MOST_DRAWN_NUMBERS:
-        raise MemoryError(
-            f"{what} would take {numbers * 8e-9:.1f} GB; the limit is {MOST_DRAWN_NUMBERS * 8e-9:g} GB. {remedy}"
-        )

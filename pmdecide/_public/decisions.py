@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.features import PANDAS_COPIES_ON_WRITE
 from pmdecide._data.schema import as_names
 from pmdecide._decisions.capacity import capacity_curve, capacity_table, position_of
 from pmdecide._decisions.loss import Loss
@@ -127,7 +128,7 @@ class Decisions(Displayed):
             1  treat  0.60      wait     3.0
             2  treat  0.20      wait     7.0
         """
-        return self._table.copy(deep=False)
+        return self._table.copy(deep=not PANDAS_COPIES_ON_WRITE)
 
     @property
     def prevalence(self) -> pd.Series | None:

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from enum import Enum, auto
 
 from pmdecide._decisions.problem import Problem
+from pmdecide._limits import MOST_DRAWN_PARAMETERS, MOST_DRAWN_PROBABILITIES, refuse_too_many_draws
 from pmdecide._math.parameters import Parameters
 from pmdecide._models.base import ClassModel, Draws, Outline
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.gaussian.model import GaussianDraws
 from pmdecide._models.predictions import ModelPredictions
-from pmdecide._models.sampling import refuse_too_many
 
 
 class Departure(Enum):
@@ -86,13 +86,20 @@ def outline(fitted: FittedModel) -> Outline:
 
 def refuse_too_many_rows(n_rows: int, numbers_per_row: int) -> None:
     """Refuse draws of a quantity of rows that would not fit in memory."""
-    refuse_too_many(n_rows * numbers_per_row, f"The draws of {n_rows:,} rows", "Pass fewer rows at a time.")
+    refuse_too_many_draws(
+        n_rows * numbers_per_row,
+        MOST_DRAWN_PROBABILITIES,
+        f"The draws of {n_rows:,} rows",
+        "Pass fewer rows at a time.",
+    )
 
 
 def refuse_large_matrices(fitted: FittedModel, what: str, matrices_per_draw: int) -> None:
     """Refuse draws of matrices over the numeric features that would not fit in memory."""
     numbers = matrices_per_draw * fitted.sampling.size * len(fitted.schema.numeric) ** 2
-    refuse_too_many(numbers, f"The draws of {what}", "Use `.plug_in()`, or fit with fewer draws.")
+    refuse_too_many_draws(
+        numbers, MOST_DRAWN_PARAMETERS, f"The draws of {what}", "Use `.plug_in()`, or fit with fewer draws."
+    )
 
 
 def prevalence_source(problem: Problem) -> str:

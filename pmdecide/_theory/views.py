@@ -17,6 +17,7 @@ from pmdecide._data.frames import tidy
 from pmdecide._data.levels import MISSING
 from pmdecide._data.schema import IS_FILLED
 from pmdecide._decisions.loss import LossLike
+from pmdecide._limits import MOST_COVARIANCE_NUMBERS
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
 from pmdecide._math.directions import fisher_directions
@@ -163,6 +164,11 @@ class FisherPlane(Axes):
     def through(cls, fitted: FittedModel) -> Self:
         """In the space of all the model's numeric features, of which there must be two or more."""
         n_numeric = len(outline(fitted).design.numeric)
+        if len(fitted.classes) * n_numeric**2 > MOST_COVARIANCE_NUMBERS:
+            raise ValueError(
+                f"Fisher's plane through {n_numeric:,} features would take too much memory. Name two features, "
+                "as in `plots.decision_regions(fit, features=[...])`."
+            )
         return cls.of(fitted, None, max(n_numeric, 2))
 
     @property

@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pmdecide._limits import (
+    MOST_COVARIANCE_NUMBERS,
+    MOST_SEARCHED_NUMBERS,
+)
 from pmdecide._math.blocks import in_parallel, progress
 from pmdecide._math.calibration import CalibratedScore, Calibration
 from pmdecide._models.design import Design
@@ -10,6 +14,7 @@ from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.priors import PooledPrior
 from pmdecide._models.gaussian.validation import ValidationSample
+from pmdecide._models.pattern_calibration import is_complete
 
 _POOLINGS = (0.0, 0.02, 0.1, 0.3, 1.0)  # from a covariance for each class to one for all
 _SHRINKAGES = (0.03, 0.3, 2.0, 8.0, 30.0, 150.0, 1000.0)  # in rows; the last all but removes correlations
@@ -21,6 +26,7 @@ _STARTS = ((1.0, 0.3), (1.0, 150.0), (0.02, 0.3), (0.1, 8.0), (0.02, 150.0))
 _COMPLETING_PRIOR = (0.3, 2.0)  # a middling prior, under which missing cells are filled for all candidates
 _PROMISING = 8.0  # a candidate further behind the best log score has no neighbour worth trying
 _MOST_STEPS = 20  # which keeps the candidates to about a hundred
+_COPIES_WITH_FOLDS = 3  # times the memory, where groups or missing cells have each fold fitted by itself
 _WORK_WORTH_THREADS = 2e6  # on smaller tables, threads would only wait for Python
 
 
@@ -68,9 +74,15 @@ class Search:
 
     def run(self, progress_label: str | None) -> list[Candidate]:
         """All the candidates that were scored."""
-        if self._designs[-1].size:
+        dataset = self._validation.dataset
+        n_numbers = len(dataset.classes) * self._designs[-1].size ** 2
+        has_folds = dataset.groups is not None or not is_complete(self._validation.rows.block)
+        n_searched = n_numbers * (_COPIES_WITH_FOLDS if has_folds else 1)
+        if 0 < n_searched <= MOST_SEARCHED_NUMBERS:
             self._start()
             self._climb(progress_label)
+        elif 0 < n_searched <= MOST_COVARIANCE_NUMBERS:
+            self._try_shared()
         return [*self._scored.values(), *self._with_independent_features()]
 
     def _start(self) -> None:
@@ -85,6 +97,13 @@ class Search:
                 heavy.append(best._replace(family=_Family(family.design, True)))
         self._add_scorers(heavy)
         self._score(heavy)
+
+    def _try_shared(self) -> None:
+        """Where there is room for one family only: the plain design, with one covariance for all classes."""
+        points = [_Point(_Family(0, False), 1.0, rows) for rows in _SHRINKAGES]
+        self._add_scorers([_Point(_Family(0, False), 1.0, _COMPLETING_PRIOR[1])])
+        for point in points:  # one at a time, since each takes several matrices
+            self._score([point])
 
     def _climb(self, progress_label: str | None) -> None:
         expanded: set[_Point] = set()

@@ -18,7 +18,6 @@ from pmdecide._models.base import ClassModel, ModelSpec
 from pmdecide._models.design import Design
 from pmdecide._models.ensemble.model import Ensemble, value_range
 from pmdecide._models.gaussian.conjugate import ConjugateModel
-from pmdecide._models.gaussian.member_spec import refuse_too_wide
 from pmdecide._models.gaussian.pattern_calibration import Patterns, PatternTrial
 from pmdecide._models.gaussian.statistics import Effort
 from pmdecide._models.gaussian.validation import ValidationSample
@@ -63,7 +62,6 @@ class Auto(ModelSpec):
 
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
         plain = Design.of_varying_columns(source.schema, summary)
-        refuse_too_wide(plain, len(source.classes))
         validation = ValidationSample.of(source, summary)
         prevalence = default_prevalence(summary)
         effort = _EFFORT if validation.is_whole else _EFFORT_AFTER_A_SAMPLE

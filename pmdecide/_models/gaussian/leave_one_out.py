@@ -8,7 +8,7 @@ import numpy as np
 from pmdecide._data.dataset import Dataset, summarise_data
 from pmdecide._data.folds import fold_numbers
 from pmdecide._math.arrays import Floats, Ints
-from pmdecide._math.blocks import in_parallel, rows_per_block, slices
+from pmdecide._math.blocks import for_blocks, rows_per_block
 from pmdecide._math.class_size import class_size_gains
 from pmdecide._math.completion import LatentRows
 from pmdecide._math.conjugate import Conjugate, NormalWishart
@@ -64,6 +64,9 @@ def level_scores_left_out(
     return scores
 
 
+type _Prepared = tuple[Downdate, Floats | float]
+
+
 class _Fold(NamedTuple):
     """The `places` of some scored rows, and `statistics` and `levels` that may have `seen` them."""
 
@@ -95,26 +98,23 @@ class LeaveOneOutScorer:
         self._levels = levels
         self._dataset = dataset
         self._scored = scored
+        self._kept: list[tuple[_Fold, _Prepared]] = []
         if for_choosing:
-            self._folds = self._split(_FOLDS_FOR_CHOOSING)
-            self._block_size = len(scored)
-        else:
-            self._folds = self._split(_FOLDS if len(dataset) <= _MANY_ROWS else _FOLDS_FOR_MANY_ROWS)
-            self._block_size = rows_per_block(spec.design.size + len(dataset.classes), least=2048)
-        kept_folds = range(len(self._folds)) if for_choosing else ()
-        self._kept = {number: self._prepare_block(number, slice(None)) for number in kept_folds}
+            self._kept = [
+                (fold, self._prepare_block(fold, slice(None))) for fold in self._split(_FOLDS_FOR_CHOOSING)
+            ]
 
-    def _split(self, folds: Folds) -> list[_Fold]:
+    def _split(self, folds: Folds) -> Iterator[_Fold]:
+        """Each fold is fitted when its turn comes, since its statistics are as large as the model's."""
         if self._dataset.groups is None and not _needs_folds(self._spec, self.statistics):
-            return [_Fold(np.arange(len(self._scored)), self.statistics, self._levels, seen=True)]
+            yield _Fold(np.arange(len(self._scored)), self.statistics, self._levels, seen=True)
+            return
         numbers = fold_numbers(self._dataset, folds.number)
-        split = []
         for number in np.unique(numbers[self._scored]):
             others = self._dataset.take(np.flatnonzero(numbers != number))
-            statistics, _ = gather_statistics(self._spec, others, effort=folds.effort)
             places = np.flatnonzero(numbers[self._scored] == number)
-            split.append(_Fold(places, statistics, self._levels_given(others), seen=False))
-        return split
+            statistics, _ = gather_statistics(self._spec, others, effort=folds.effort)
+            yield _Fold(places, statistics, self._levels_given(others), seen=False)
 
     def _levels_given(self, dataset: Dataset) -> tuple[Proportions, ...]:
         """Without groups, a row can leave the levels by itself, and so they stay whole."""
@@ -129,9 +129,8 @@ class LeaveOneOutScorer:
     def _taken_from_levels(self, positions: Ints) -> Floats:
         return self._dataset.taken[positions] if self._dataset.groups is None else np.zeros(1)
 
-    def _prepare_block(self, fold_number: int, part: slice) -> tuple[Downdate, Floats | float]:
+    def _prepare_block(self, fold: _Fold, part: slice) -> _Prepared:
         """A part of a fold's rows, ready to be taken out; and their categorical features' log likelihood."""
-        fold = self._folds[fold_number]
         positions = self._scored[fold.places[part]]
         rows = self._dataset.labelled_block(positions)
         x, codes = self._spec.design.encode(rows.block)
@@ -148,20 +147,28 @@ class LeaveOneOutScorer:
 
     def log_likelihood(self, spec: MemberSpec) -> Floats:
         """log p(row | class, the other rows), `(K, n)`, without calibration."""
-        posteriors = [fold.statistics.completed_posterior(spec) for fold in self._folds]
         scores = np.empty((len(self._dataset.classes), len(self._scored)))
+        if self._kept:
+            for fold, (rows, level_scores) in self._kept:
+                posterior = fold.statistics.completed_posterior(spec)
+                scores[:, fold.places] = level_scores + _log_density(
+                    spec, posterior, rows, fold.statistics.lost
+                )
+        else:
+            for fold in self._split(_FOLDS if len(self._dataset) <= _MANY_ROWS else _FOLDS_FOR_MANY_ROWS):
+                self._score_in_blocks(spec, fold, scores)
+        return scores
 
-        def score(task: tuple[int, slice]) -> None:
-            fold_number, part = task
-            fold = self._folds[fold_number]
-            rows, level_scores = self._kept.get(fold_number) or self._prepare_block(fold_number, part)
-            log_density = _log_density(spec, posteriors[fold_number], rows, fold.statistics.lost)
+    def _score_in_blocks(self, spec: MemberSpec, fold: _Fold, scores: Floats) -> None:
+        """Write the fold's columns of `scores`."""
+        posterior = fold.statistics.completed_posterior(spec)
+
+        def score(part: slice) -> None:
+            rows, level_scores = self._prepare_block(fold, part)
+            log_density = _log_density(spec, posterior, rows, fold.statistics.lost)
             scores[:, fold.places[part]] = level_scores + log_density
 
-        for fold_number, fold in enumerate(self._folds):
-            tasks = [(fold_number, part) for part in slices(len(fold.places), self._block_size)]
-            list(in_parallel(score, tasks))
-        return scores
+        for_blocks(score, len(fold.places), rows_per_block(spec.design.size + len(scores), least=2048))
 
     def marginal_log_likelihoods(
         self, spec: MemberSpec, shown: Iterable[tuple[Ints, Ints]]
@@ -170,11 +177,10 @@ class LeaveOneOutScorer:
 
         The scorer must be `for_choosing`.
         """
-        posteriors = [fold.statistics.completed_posterior(spec) for fold in self._folds]
+        posteriors = [fold.statistics.completed_posterior(spec) for fold, _ in self._kept]
         for features, factors in shown:
             scores = np.zeros((len(self._dataset.classes), len(self._scored)))
-            for fold_number, (fold, posterior) in enumerate(zip(self._folds, posteriors, strict=True)):
-                rows, _ = self._kept[fold_number]
+            for (fold, (rows, _)), posterior in zip(self._kept, posteriors, strict=True):
                 if len(features):
                     rows = Downdate.of(rows.x[features], rows.labels, rows.taken, rows.mass)
                     marginal = posterior.marginal(features)

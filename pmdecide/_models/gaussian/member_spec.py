@@ -16,8 +16,6 @@ from pmdecide._models.gaussian.priors import (
 )
 from pmdecide._models.proportions import Proportions, level_proportions
 
-_MOST_COVARIANCE_NUMBERS = 64_000_000  # half a gigabyte, of which a fit holds several copies
-
 
 @dataclass(frozen=True, eq=False)
 class MemberSpec:
@@ -66,13 +64,3 @@ class MemberSpec:
         scatter, count = other_classes_rows(prior, moments)
         scale = prior.scale + self.pooling * scatter
         return NormalWishart(prior.mean, prior.strength, scale, prior.dof + self.pooling * count)
-
-
-def refuse_too_wide(design: Design, n_classes: int) -> None:
-    if n_classes * design.size**2 > _MOST_COVARIANCE_NUMBERS:
-        most_features = int((_MOST_COVARIANCE_NUMBERS / n_classes) ** 0.5)
-        raise ValueError(
-            f"Covariances of {design.size:,} features for {n_classes:,} classes are past the limit of "
-            f"{_MOST_COVARIANCE_NUMBERS:,} numbers. Keep at most {most_features:,} features, or use "
-            "`Gaussian('diagonal')`."
-        )

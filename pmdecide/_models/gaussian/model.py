@@ -14,7 +14,7 @@ from pmdecide._data.coordinates import coordinate, sd_dims
 from pmdecide._data.dataset import DataSummary
 from pmdecide._data.features import Block
 from pmdecide._math.arrays import CovarianceType, Floats, Ints, Precision
-from pmdecide._math.categorical import add_level_scores, log_level_table
+from pmdecide._math.categorical import add_level_scores
 from pmdecide._math.densities import Density
 from pmdecide._math.joint_draws import DrawnDensity, joint_density
 from pmdecide._math.marginals import marginal_moments
@@ -25,6 +25,7 @@ from pmdecide._models.gaussian import wording
 from pmdecide._models.gaussian.conditional import indicator_outcomes, numeric_outcomes
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.priors import PartialPrior, PooledPrior, is_correlated
+from pmdecide._models.level_draws import LevelDraws
 from pmdecide._models.sampling import Sampling
 from pmdecide._models.tree import PosteriorVariable
 
@@ -143,11 +144,11 @@ class GaussianDraws(Draws):
     def __init__(self, model: GaussianModel, sampling: Sampling) -> None:
         super().__init__(model, sampling)
         self._densities: dict[tuple[bool, Precision], DrawnDensity] = {}
-        self._level_tables: dict[Precision, list[Floats]] = {}
+        self._level_draws = LevelDraws(self)
 
     @cached_property
     def parameters(self) -> Parameters:
-        self.refuse_too_many()
+        self.refuse_too_many(self.model.spec.n_parameters(len(self.model.classes)))
         return self.model.sample_parameters(self.sampling.size, self.sampling.noise())
 
     @property
@@ -157,7 +158,7 @@ class GaussianDraws(Draws):
 
     def _density(self, joint: bool, precision: Precision) -> DrawnDensity:
         most = _MOST_JOINT_NUMBERS_FOR_SUMS if joint else _MOST_JOINT_NUMBERS
-        by_row = self.sampling.size * self.n_parameters > most
+        by_row = self.sampling.size * self.model.spec.n_parameters(len(self.model.classes)) > most
         if (by_row, precision) not in self._densities:
             density = None
             if by_row and self.model.design.size:
@@ -165,17 +166,9 @@ class GaussianDraws(Draws):
             self._densities[by_row, precision] = density or joint_density(self.parameters, precision)
         return self._densities[by_row, precision]
 
-    def _log_level_tables(self, precision: Precision) -> list[Floats]:
-        if precision not in self._level_tables:
-            factors = range(len(self.model.levels))
-            self._level_tables[precision] = [
-                log_level_table(self.levels(j)).astype(precision) for j in factors
-            ]
-        return self._level_tables[precision]
-
     def log_score(self, encoded: Block, joint: bool, precision: Precision) -> Floats:
         scores = self._density(joint, precision)(encoded.numbers)
-        return add_level_scores(scores, self._log_level_tables(precision), encoded.codes)
+        return self._level_draws.add_to(scores, encoded.codes, joint, precision)
 
     def feature_moments(self, value_range: Floats) -> tuple[Floats, Floats]:
         design = self.model.design
