@@ -1,6 +1,8 @@
 """One short path through each library that we depend on. `.ci/run` runs these on the oldest versions too."""
 
+import base64
 import io
+import re
 
 import arviz as az
 import dask
@@ -65,7 +67,9 @@ def test_saved_files(fit, tmp_path):
 
 def test_a_report_with_pictures(fit, tmp_path):
     page = fit.decide(TABLE, COSTS).report(tmp_path / "report.html").read_text("utf-8")
-    assert "The decision regions" in page and "ess_bulk" in page
+    regions = base64.b64decode(re.search(r'base64,([^"]+)" alt="The decision regions"', page)[1]).decode()
+    assert "<image" in regions and ">x0</text>" in regions
+    assert "ess_bulk" in page
 
 
 def test_dask(fit):

@@ -16,6 +16,8 @@ from pmdecide._math.noise import Noise
 from pmdecide._math.rowwise_draws import RowwiseDensity
 from pmdecide._math.summed_draws import SummedDensity
 from pmdecide._models.proportions import Proportions
+from pmdecide._report.audit import Audit
+from pmdecide._report.subject import Subject
 
 
 def coded(n_rows, n_classes, n_levels):
@@ -45,6 +47,7 @@ def test_only_the_levels_that_rows_hold_are_drawn(columns, tmp_path):
     for same in (pickle.loads(pickle.dumps(fit)), pmd.load(tmp_path / "fit.nc")):
         in_other_company = same.decide(table[10:30][::-1]).table
         pd.testing.assert_frame_equal(in_other_company.loc[range(10, 20)], decisions.table[10:], atol=1e-4)
+    assert "prevalence[0]" in Audit(Subject(decisions._problem), np.arange(3)).diagnostics.index
     with pytest.raises(MemoryError, match="draws="):
         fit.idata  # noqa: B018
 

@@ -148,13 +148,15 @@ def _parameter_draws(fitted: FittedModel) -> xr.Dataset:
 def _listed_variables(fitted: FittedModel) -> list[str]:
     """The names of the whole model's variables, less covariances and any that are too costly to draw."""
     can_draw_parameters = fitted.sampling.size * fitted.draws.n_parameters <= _MOST_NUMBERS_DRAWN
+    room = _MOST_NUMBERS_DRAWN // fitted.sampling.size
     names = []
     for name, variable in fitted.draws.variables().items():
         is_of_a_member = name.startswith("member") and "::" in name
         is_covariance = "feature_bis" in variable.coords
-        is_too_costly = variable.needs_parameters and not can_draw_parameters
+        is_too_costly = variable.size > room or (variable.needs_parameters and not can_draw_parameters)
         if not (is_of_a_member or is_covariance or is_too_costly):
             names.append(name)
+            room -= variable.size
     return names[:_MOST_ENTRIES]
 
 

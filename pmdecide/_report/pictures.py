@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 
 from pmdecide._drawing.line import draw_risks
@@ -31,7 +30,8 @@ _WIDTH = 8.6
 # Pictures are drawn this much too large, and the page shrinks them: type of 10 points then reads as 9.5.
 _ENLARGEMENT = 10 / 9.5
 
-# Of the regions, which are pixels.
+# Regions, bands and boundaries are pixels. As outlines, they can take megabytes.
+_ZORDER_ABOVE_REGIONS = 2.25
 _DOTS_PER_INCH = 150
 
 # With more classes, ellipses and bands would bury the regions.
@@ -101,6 +101,8 @@ class Pictures:
         prevalence = None if problem.prevalence is None else pd.Series(problem.prevalence, fitted.classes)
         if self.n_features == 1:
             return draw_risks(Scene(feature_view(fitted, None, 1, problem.loss, prevalence)), ax)
+        ax.set_axisbelow(False)  # the axes' labels stay text
+        ax.set_rasterization_zorder(_ZORDER_ABOVE_REGIONS)
         scene = Scene(plane_view(fitted, None, problem.loss, prevalence), with_rows=False)
         return draw_regions(scene, ellipses=self.shows_ellipses, uncertainty=self.shows_ellipses, ax=ax)
 
@@ -111,7 +113,6 @@ def _image(draw: Callable[[Axes], Axes], height: float) -> str:
         figure = Figure((_ENLARGEMENT * _WIDTH, _ENLARGEMENT * height), layout="constrained")
         ax = figure.add_subplot()
         ax.spines[["top", "right"]].set_visible(False)
-        for regions in draw(ax).findobj(ContourSet):  # as outlines, they can take megabytes
-            regions.set_rasterized(True)
+        draw(ax)
         svg = as_svg(figure, _DOTS_PER_INCH)
     return f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
