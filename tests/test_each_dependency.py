@@ -33,6 +33,7 @@ def fit():
 def test_pandas_text_of_any_type(fit, text):
     read = pd.read_csv(io.StringIO(TABLE.to_csv()), index_col=0).astype({"lake": text, "kind": text})
     found = pmd.fit(read, "kind", MODEL).predict_proba(read)
+    assert pmd.fit(read, "kind", MODEL).decide(read).actions.dtype == "category" or text != "category"
     np.testing.assert_allclose(found[list(fit.classes)], fit.predict_proba(TABLE))
 
 

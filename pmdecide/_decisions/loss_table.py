@@ -46,7 +46,7 @@ class LossTable:
     def read(cls, costs: CostsByAction | pd.DataFrame, actions: ActionAxis | None) -> Self:
         """Check the arguments of `Loss`, and put the actions on the rows if their axis is known."""
         table, oriented = _as_frame(costs, actions)
-        numbers, varying = _read_cells(table.rename(index=tidy, columns=tidy))
+        numbers, varying = _read_cells(_with_tidy_labels(table))
         if not oriented and _same_labels(numbers.index, numbers.columns):
             raise ValueError(
                 f"Both axes of the loss have the labels {listed(table.index)}, so it is unclear which holds "
@@ -163,6 +163,14 @@ def _frame_from_mapping(costs: CostsByAction) -> pd.DataFrame:
     index = pd.Index(list(costs), tupleize_cols=False)
     columns = pd.Index(classes, tupleize_cols=False)
     return pd.DataFrame(cells, index=index, columns=columns, dtype=object)
+
+
+def _with_tidy_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """Categorical actions stay categorical, which `rename` does not see to in pandas 2."""
+    tidied = table.rename(index=tidy, columns=tidy)
+    if isinstance(table.index, pd.CategoricalIndex):
+        tidied.index = table.index.map(tidy, na_action="ignore")
+    return tidied
 
 
 def _read_cells(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[Cell, ByRow | Uncertain]]:

@@ -57,7 +57,7 @@ class Parameters:
     def covariance(self) -> Floats:
         """`(S, G, d, d)`."""
         cholesky = self.cholesky
-        return cholesky @ np.ascontiguousarray(cholesky.mT)
+        return cholesky @ cholesky.mT
 
     def density(self, draw: int = 0) -> MultivariateT:
         """The components' densities under one draw."""

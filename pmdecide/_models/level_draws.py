@@ -1,5 +1,7 @@
 """The log likelihood of rows' levels under each draw, in bounded memory however many levels there are."""
 
+import weakref
+
 import numpy as np
 
 from pmdecide._math.arrays import TINY, Floats, Ints, Precision
@@ -24,7 +26,7 @@ class LevelDraws:
     """
 
     def __init__(self, draws: Draws) -> None:
-        self._draws = draws
+        self._draws = weakref.proxy(draws)  # which holds this; a cycle would keep large arrays alive
         self._tables: dict[tuple[int, Precision], Floats] = {}
         self._kept: dict[tuple[int, int], Floats] = {}
 

@@ -21,6 +21,7 @@ class PosteriorVariable(NamedTuple):
     coords: Mapping[str, np.ndarray]
     draw: Callable[[], Floats]
     needs_parameters: bool = False
+    is_new: bool = False  # whether `draw` makes an array that nothing else holds, and so needs no copy
 
     @property
     def size(self) -> int:
@@ -33,7 +34,7 @@ def posterior_dataset(variables: Mapping[str, PosteriorVariable], sampling: Samp
     coords = {"chain": np.arange(sampling.chains), "draw": np.arange(sampling.draws)}
     arrays = {}
     for name, variable in variables.items():
-        values = np.array(variable.draw())
+        values = variable.draw() if variable.is_new else np.array(variable.draw())
         arrays[name] = ("chain", "draw", *variable.coords), values.reshape(*sampling.shape, *values.shape[1:])
         coords |= variable.coords
     return xr.Dataset(arrays, coords, {"inference_library": "pmdecide", "sample_dims": ["chain", "draw"]})

@@ -17,6 +17,7 @@ COMMANDS = [
     "gaussian_data.py",
     "honesty.py",
     "promises.py",
+    "limits.py",
 ]
 
 if __name__ == "__main__":

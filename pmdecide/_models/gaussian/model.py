@@ -198,7 +198,7 @@ class GaussianDraws(Draws):
             matrix_dims = (*dims, "feature_bis")
             variables["covariance"] = variable(
                 matrix_dims, lambda: self.parameters.covariance[without_shared_axes]
-            )
+            )._replace(is_new=True)
         nu = model.typical.nu
         if nu is not None:
             variables["nu"] = PosteriorVariable({}, lambda: nu.repeat(self.sampling.size))
