@@ -8,6 +8,7 @@ from pmdecide._data.concealing import concealed
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, summarise_data
 from pmdecide._data.screening import find_outliers
 from pmdecide._data.weighing import weighed
+from pmdecide._limits import refuse_too_many_features, refuse_too_many_levels
 from pmdecide._messages import listed, quoted
 from pmdecide._models.auto.spec import Auto
 from pmdecide._models.base import ModelSpec
@@ -66,6 +67,8 @@ def fit_spec(
     conceal: bool = True,
 ) -> FittedModel:
     """By NUTS if there are `nuts_options`, even empty ones. That needs the rows in memory."""
+    refuse_too_many_features(len(source.schema.numeric), len(source.classes))
+    refuse_too_many_levels(sum(map(len, source.schema.categorical.values())), len(source.classes))
     source, summary, notes = weighed(source, summarise_data(source), weights_are_counts=not spec._adapts)
     if spec._adapts:
         with_blanks = with_telling_blanks(source)

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionDtype
 
-from pmdecide._data.columns import MOST_LEVELS, is_plain_number
+from pmdecide._data.columns import is_plain_number
+from pmdecide._data.dask.fingerprints import Fingerprint
 from pmdecide._data.growing import grown_classes, grown_schema
 from pmdecide._data.identifiers import EXAMINED_ROWS, row_number_columns, serial_numbers
 from pmdecide._data.labels import encode_labels, read_classes
 from pmdecide._data.levels import BLANK, CountedColumn, count_codes, distinct, is_declared
 from pmdecide._data.reading import UnlabelledRows, split_table
 from pmdecide._data.schema import Schema
+from pmdecide._limits import MOST_LEVELS
 from pmdecide._math.arrays import Ints
 from pmdecide._types import Label
 
@@ -71,6 +73,7 @@ class Survey:
         feature_counts: The counts of each feature's values in the labelled rows; None for plain numbers.
         row_numbers: The `serial_numbers` of each feature.
         unlabelled: The rows that have no label.
+        fingerprints: Of each partition, by which later passes know it again.
     """
 
     target: Label
@@ -78,6 +81,7 @@ class Survey:
     feature_counts: dict[Label, _ValueCounts | None]
     row_numbers: dict[Label, np.ndarray | None]
     unlabelled: UnlabelledRows
+    fingerprints: tuple[Fingerprint, ...]
 
     @classmethod
     def of(
@@ -98,7 +102,9 @@ class Survey:
             row_numbers[name] = serial_numbers(column)
 
         target_counts = (_ValueCounts.of(target_column),)
-        return cls(target, target_counts, feature_counts, row_numbers, UnlabelledRows.of(frame[~labelled]))
+        unlabelled = UnlabelledRows.of(frame[~labelled])
+        fingerprints = (Fingerprint.of(partition),)
+        return cls(target, target_counts, feature_counts, row_numbers, unlabelled, fingerprints)
 
     def __add__(self, other: Self) -> Self:
         feature_counts = {}
@@ -113,7 +119,8 @@ class Survey:
 
         target_counts = self.target_counts + other.target_counts
         unlabelled = self.unlabelled + other.unlabelled
-        return type(self)(self.target, target_counts, feature_counts, row_numbers, unlabelled)
+        fingerprints = self.fingerprints + other.fingerprints
+        return type(self)(self.target, target_counts, feature_counts, row_numbers, unlabelled, fingerprints)
 
     def classes(self, known: pd.Index | None) -> pd.Index:
         """The classes of all partitions, with any that are `known` already."""

@@ -19,6 +19,7 @@ from pmdecide._models.kernel.regression import KernelRegression
 
 _LEAST_ROWS = 40  # fewer give too few centres to draw a curve with
 _MOST_FEATURES = 400  # with more, all rows are about equally far apart
+_MOST_CLASSES = 200  # with more, there are too few centres to go round
 # Each round of learning the features' relevances sharpens them, and their noise too. One candidate takes a
 # round for few rows a column, and the other for many, so that stacking can choose.
 _ROWS_PER_EAGER_ROUND = 15
@@ -64,9 +65,8 @@ class KernelCandidate(NamedTuple):
 
 def has_room_for_kernels(design: Design, validation: ValidationSample) -> bool:
     dataset = validation.dataset
-    return (
-        len(dataset) >= _LEAST_ROWS and 0 < design.size <= _MOST_FEATURES and bool(dataset.class_counts.all())
-    )
+    has_rows = len(dataset) >= _LEAST_ROWS and bool(dataset.class_counts.all())
+    return has_rows and 0 < design.size <= _MOST_FEATURES and len(dataset.classes) <= _MOST_CLASSES
 
 
 def misses_something(pooled: Floats, design: Design, validation: ValidationSample) -> bool:

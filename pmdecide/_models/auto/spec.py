@@ -11,7 +11,6 @@ from pmdecide._models.auto.choosing import choose
 from pmdecide._models.base import ClassModel, ModelSpec
 from pmdecide._models.design import Design
 from pmdecide._models.ensemble.model import Ensemble, value_range
-from pmdecide._models.gaussian.member_spec import refuse_too_wide
 from pmdecide._models.gaussian.validation import ValidationSample
 from pmdecide._models.proportions import default_prevalence
 from pmdecide._models.registry import register
@@ -37,7 +36,6 @@ class Auto(ModelSpec):
 
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
         plain = Design.of_varying_columns(source.schema, summary)
-        refuse_too_wide(plain, len(source.classes))
         validation = ValidationSample.of(source, summary)
         prevalence = default_prevalence(summary)
         with blas_threads.borrowed():

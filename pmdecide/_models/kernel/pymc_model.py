@@ -8,10 +8,10 @@ import pytensor.tensor as pt
 
 from pmdecide._data.coordinates import coordinate
 from pmdecide._data.dataset import Dataset
+from pmdecide._limits import MOST_DRAWN_PARAMETERS
 from pmdecide._math.label_regression import Working
 from pmdecide._models.kernel.regression import KernelRegression
 from pmdecide._models.proportions import Proportions
-from pmdecide._models.sampling import refuse_too_many
 
 
 def build_model(
@@ -21,9 +21,12 @@ def build_model(
     dataset: Dataset,
 ) -> pm.Model:
     """The basis and the prior's variances are fixed at what was learned, as is the prevalence's posterior."""
-    refuse_too_many(
-        len(dataset) * len(fit.basis), "The kernel features of all rows", "Fit to a sample of the rows."
-    )
+    most_rows = MOST_DRAWN_PARAMETERS // len(fit.basis)
+    if len(dataset) > most_rows:
+        raise MemoryError(
+            f"A PyMC model of kernel features holds them for every row, and so takes at most {most_rows:,} rows. "
+            "Fit to a sample of the rows, or use the `model` of a Gaussian in `fit.members`."
+        )
     regression = fit.regression
     rows = dataset.labelled_block()
     values = pt.constant(fit.values(rows).T)
