@@ -115,6 +115,7 @@ def run(case, folder):
         most_rows = MOST_DRAWN_PROBABILITIES // (4000 * case.classes)
         step("idata", lambda: fit.idata)
         fit = pmd.fit(data[["y", "x0"]], "y", model, progressbar=False)
+        gc.collect()
         step("probability_draws", lambda: fit.probability_draws(data.sample(most_rows, replace=True)))
         return
     step("predict", lambda: fit.predict_proba(new))
