@@ -8,7 +8,7 @@ from pmdecide import datasets
 from pmdecide._decisions.loss import Loss
 from pmdecide._messages import DataWarning
 from pmdecide._models.conjugate_prior import ConjugatePrior
-from pmdecide._models.kinds import Auto, Gaussian, StudentT
+from pmdecide._models.kinds import Auto, Gaussian, Mixture, StudentT
 from pmdecide._public.check import Check
 from pmdecide._public.decide import decide
 from pmdecide._public.decisions import Decisions
@@ -28,6 +28,7 @@ __all__ = [
     "Gaussian",
     "Known",
     "Loss",
+    "Mixture",
     "StudentT",
     "class_conditional",
     "class_probabilities",

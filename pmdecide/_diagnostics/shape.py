@@ -33,7 +33,7 @@ _GEARY_RATIO, _GEARY_SD = np.sqrt(2 / np.pi), 0.21  # of a normal; the latter ti
 _GEARY_MARGIN = 1.15  # the ratio's distribution is skewed
 _CORRELATION_MARGIN = 1.2  # under heavy tails, correlations vary more
 
-_RESHAPE = "Try `transform='power'` or `Auto()`; if the class is really several, split it."
+_RESHAPE = "Try `transform='power'` or `Auto()`; if the class is really several, try `Mixture()`."
 _UNPOOL = "Use `Gaussian('full')` or `Auto()`"
 
 
@@ -64,7 +64,8 @@ def shape(fitted: FittedModel, dataset: Dataset) -> Verdict:
         if is_auto(fitted):
             found = [in_class.rough_misfit(names, level)]
         else:
-            found = in_class.misfits(density.outline.parameters, k, names, level)
+            has_one_component = np.count_nonzero(fitted.model.component_classes == k) == 1
+            found = in_class.misfits(density.outline.parameters, k, names, level, has_one_component)
         misfits += [(misfit, fitted.classes[k]) for misfit in found if misfit.excess > 1]
     if not misfits:
         return Verdict("No class clearly departs from the shape that the model assumes.")
@@ -91,12 +92,15 @@ class _ClassPercentiles:
         thresholds = np.maximum(self._chance_gap(level, shared=True), _LEAST_PERCENTILE_GAP_FOR_AUTO)
         return self._distribution(names, np.where(n_values >= _FEW_VALUES, thresholds, np.inf), _RESHAPE)
 
-    def misfits(self, typical: Parameters, k: int, names: list[str], level: float) -> list[_Misfit]:
+    def misfits(
+        self, typical: Parameters, k: int, names: list[str], level: float, is_elliptical: bool
+    ) -> list[_Misfit]:
+        """Only if the class `is_elliptical` do its normal scores have the correlations of `typical`."""
         thresholds = np.maximum(self._chance_gap(level, typical.shared), _LEAST_PERCENTILE_GAP)
         remedy = f"{_UNPOOL} for a spread per class. {_RESHAPE}" if typical.shared else _RESHAPE
         misfits = [self._distribution(names, thresholds, remedy), self._tails(names, level)]
         d = len(names)
-        if d > 1:
+        if d > 1 and is_elliptical:
             group = 0 if typical.shared else k
             factor = (
                 np.eye(d) if typical.independent else typical.factor[0, group] / typical.sd[0, group, :, None]

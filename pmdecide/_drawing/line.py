@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from pmdecide._drawing.scene import Scene
@@ -35,6 +36,7 @@ def draw_densities(scene: Scene, error_label: str, ax: Axes | None = None) -> Ax
     shown = scene.shown_classes
     joint = view.joint_densities(plot.points)
     plot.add_curves(joint[shown], view.fitted.classes[shown], [style(k) for k in shown])
+    plot.add_components(joint)
 
     is_error = view.costs > view.costs.min(axis=0)
     error_density = (joint * is_error[plot.chosen].T).sum(axis=0)
@@ -99,6 +101,18 @@ class _LinePlot:
                 self._x, curve, color=look.colour, linestyle=look.dashes, linewidth=1.8, zorder=3
             )
             self._entries.append((line, plain(label)))
+
+    def add_components(self, joint: Floats) -> None:
+        """Under the curves `(K, n)` of the classes that have several components, draw each one's part."""
+        view = self._scene.view
+        classes = view.fitted.model.component_classes
+        has_siblings = np.bincount(classes)[classes] > 1
+        if not has_siblings.any():
+            return
+        parts = joint[classes] * view.fitted.model.component_shares(view.axes.block(self.points))
+        for k, part in zip(classes[has_siblings], parts[has_siblings], strict=True):
+            self.ax.plot(self._x, part, color=style(k).colour, linewidth=0.7, zorder=2)
+        self._entries.append((Line2D([], [], color=GREY, linewidth=0.7), "a component"))
 
     def add_bands(self, weights: Floats, styles: Iterable[Style]) -> None:
         """Shade the interval of each row of `weights` `(Q, K)` times the class probabilities."""

@@ -68,15 +68,18 @@ def _draw_region(ax: Axes, grid: Floats, advantage: Floats, colour: str) -> None
 
 
 def _draw_ellipses(ax: Axes, scene: Scene) -> LegendEntry:
-    """Outline each class at Mahalanobis distances 1 and 2."""
+    """Outline each class, or each of its components, at Mahalanobis distances 1 and 2."""
     angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS)
     circle = np.array([np.cos(angles), np.sin(angles)])
     for radius, width in _LINE_WIDTH_BY_RADIUS.items():
-        outlines = scene.view.axes.around_classes(radius * circle)
-        for k in scene.shown_classes:
-            ax.plot(*outlines[k], color=style(k).colour, linewidth=width, zorder=4)
+        classes, outlines = scene.view.axes.around_components(radius * circle)
+        for k, points in zip(classes, outlines, strict=True):
+            if k in scene.shown_classes:
+                ax.plot(*points, color=style(k).colour, linewidth=width, zorder=4)
 
     label = "1 and 2 sd"
+    if len(classes) > len(scene.view.fitted.classes):
+        label += " of\neach component"
     n_members = len(scene.view.fitted.model.members)
     if n_members > 1:  # an average has no ellipses of its own
         label += f" under just\none of {n_members} members"

@@ -22,7 +22,7 @@ from pmdecide._math.moments import Moments, Responsibilities, joint_moments
 from pmdecide._math.noise import Noise
 
 UNLABELLED = -1
-_COMPONENT_COUNT = 1.0  # the uniform Dirichlet prior on the components' shares
+COMPONENT_COUNT = 1.0  # the uniform Dirichlet prior on the components' shares
 # A component with no spread in a feature is measured against this share of all components' spread.
 _LEAST_RELATIVE_SQUARES = 1e-6
 
@@ -87,10 +87,7 @@ class LatentRows:
         dof = None if guess.nu is None else np.full((len(allowed), 1), guess.nu)
         scores = replace(guess.density, dof=dof).log_density(self.x) + guess.log_shares[:, None]
         probabilities = softmax(np.where(allowed, scores, -np.inf), axis=0)
-        if rng is None:
-            return probabilities
-        copies = np.ceil(self.weights).astype(int)
-        return rng.multinomial(copies, probabilities.T).T / copies
+        return probabilities if rng is None else drawn_components(probabilities, self.weights, rng)
 
     def expected_scales(self, density: MultivariateT, nu: float) -> Floats:
         """The hidden scale `(n,)` of rows whose components are known: near one, and small for an outlier."""
@@ -116,6 +113,12 @@ class LatentRows:
             count[c] = weights.sum()
             mass[c], mean[c], scatter[c] = _complete(candidates, weights, guess, rng)
         return Moments(count, mass, mean, scatter)
+
+
+def drawn_components(probabilities: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
+    """The share `(C, n)` of each row that falls to each component. A row of weight w is drawn w times."""
+    copies = np.maximum(np.ceil(weights), 1).astype(int)
+    return rng.multinomial(copies, probabilities.T).T / copies
 
 
 def _scale_posterior(candidates: _Candidates, density: MultivariateT, nu: float) -> tuple[Floats, Floats]:
@@ -191,11 +194,12 @@ def _with_unit_scales(moments: Moments) -> tuple[Moments, float]:
     return replace(moments, mass=moments.mass * factor, scatter=moments.scatter * factor), factor
 
 
-def _change(before: Moments, after: Moments) -> float:
+def largest_change(before: Moments, after: Moments) -> float:
     """The largest change in a mean or a covariance, in standard deviations."""
     squares = np.maximum(after.squares, _LEAST_RELATIVE_SQUARES * after.squares.sum(axis=0) + 1e-100)
     in_means = np.sqrt((after.mean - before.mean) ** 2 * after.mass / squares)
-    in_scatter = np.abs(after.scatter - before.scatter) / np.sqrt(squares[:, None] * squares[:, :, None])
+    units = np.sqrt(squares[:, None] * squares[:, :, None]) if after.joint else squares
+    in_scatter = np.abs(after.scatter - before.scatter) / units
     return float(max(in_means.max(initial=0), in_scatter.max(initial=0)))
 
 
@@ -221,11 +225,11 @@ def expectation_maximisation(
     for _ in range(iterations):
         previous = moments
         density = prior_for(previous).update(previous).typical().density()
-        guess = Guess(density, np.log(previous.count[:, 0] + _COMPONENT_COUNT), nu)
+        guess = Guess(density, np.log(previous.count[:, 0] + COMPONENT_COUNT), nu)
         moments = gather(partial(LatentRows.moments, guess=guess))
         if nu is not None:
             moments, scale_factor = _with_unit_scales(moments)
-        if _change(previous, moments) < tolerance:
+        if largest_change(previous, moments) < tolerance:
             break
     return FixedPoint(moments, density, scale_factor)
 
@@ -237,7 +241,7 @@ def gibbs_sweeps(
     moments = start
     posterior = prior.update(moments)
     while True:
-        log_shares = np.log(noise.rng.standard_gamma(moments.count[:, 0] + _COMPONENT_COUNT))
+        log_shares = np.log(noise.rng.standard_gamma(moments.count[:, 0] + COMPONENT_COUNT))
         guess = Guess(posterior.sample(1, noise).density(), log_shares, nu)
         moments = gather(partial(LatentRows.moments, guess=guess, rng=noise.rng))
         if nu is not None:

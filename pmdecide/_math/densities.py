@@ -150,6 +150,15 @@ class MultivariateT:
     def log_density(self, x: Floats) -> Floats:
         return radial_log_density(*self.distances(x), self.dof)
 
+    def normal_log_density(self, x: Floats, components: slice) -> Floats:
+        """Of only these `components`, taken as normal. Under correlation, `x` must be complete and C-ordered."""
+        if self.uncorrelated:
+            return MultivariateT(self.mean[components], self.factor[components]).log_density(x)
+        centre, whiteners, offsets = self._kernel_arguments
+        whiteners = whiteners[components] if len(whiteners) > 1 else whiteners
+        squared = squared_distances(x, centre, whiteners, offsets[components])
+        return radial_log_density(squared, self._log_det[components], np.array([len(x)]), None)
+
     def _uncorrelated_distances(self, x: Floats) -> Distances:
         sd = self.factor if len(x) else np.ones_like(self.mean)
         missing = np.isnan(x)

@@ -3,7 +3,7 @@
 A component is one Gaussian. A class has one or more of them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -69,6 +69,22 @@ class Moments:
         between = weighted_step[:, :, None] * step[:, None, :] if self.joint else weighted_step * step
         mean = np.where(share == 1, other.mean, self.mean + share * step)
         return type(self)(self.count + other.count, mass, mean, self.scatter + other.scatter + between)
+
+    def take(self, components: Ints) -> Self:
+        """The moments of the components at these positions."""
+        return type(self)(
+            self.count[components], self.mass[components], self.mean[components], self.scatter[components]
+        )
+
+    @classmethod
+    def concatenated(cls, parts: Sequence[Self]) -> Self:
+        """The components of all `parts`, one part after another."""
+        return cls(
+            np.concatenate([part.count for part in parts]),
+            np.concatenate([part.mass for part in parts]),
+            np.concatenate([part.mean for part in parts]),
+            np.concatenate([part.scatter for part in parts]),
+        )
 
     def by_feature(self) -> Self:
         """The moments of each feature by itself, where rows count as they weigh."""

@@ -72,6 +72,12 @@ class FeatureDensity(ABC):
     @abstractmethod
     def outline(self) -> Outline: ...
 
+    @property
+    def components(self) -> tuple[Ints, Parameters]:
+        """Each component's class `(C,)`, and one typical ellipsoid for each, on the scale of the outline."""
+        parameters = self.outline.parameters
+        return np.arange(parameters.mean.shape[1]), parameters
+
     @abstractmethod
     def log_density(self, block: Block) -> Floats:
         """log p(row | class) in the data's units, without calibration, `(K, n)`."""
@@ -202,6 +208,20 @@ class ClassModel(ABC):
     @property
     def member_weights(self) -> Floats:
         return np.ones(1)
+
+    @property
+    def component_classes(self) -> Ints:
+        """The class `(C,)` of each of its components, ascending. Most models have one for each class."""
+        return np.arange(len(self.classes))
+
+    @property
+    def component_lines(self) -> list[str]:
+        """The components of each class that has several, in plain words."""
+        return []
+
+    def component_shares(self, block: Block) -> Floats:
+        """P(component | class, row), `(C, n)`."""
+        return np.ones((len(self.classes), block.numbers.shape[1]))
 
     @property
     def numeric_columns(self) -> Ints:
@@ -369,8 +389,8 @@ class ModelSpec(ABC):
     _adapts: ClassVar[bool] = False
     """Whether it adapts to the table, where a textbook model takes the table at its word.
 
-    It then counts weights and copies for what they are worth, takes telling blanks as evidence, sets
-    outliers aside, and has its choices made again when rows are left out.
+    It then counts weights and copies for what they are worth, takes telling blanks as evidence, and sets
+    outliers aside.
     """
 
     @abstractmethod
@@ -385,6 +405,11 @@ class ModelSpec(ABC):
     ) -> tuple[ClassModel, Sampling]:
         """The model, and the chains and draws that the sampler finished. `options` go to `pm.sample`."""
         raise ValueError(f"{self!r} cannot be sampled by NUTS. Leave `sampler` at 'auto'.")
+
+    @property
+    def _chooses(self) -> bool:
+        """Whether it chooses by the labels, so that its choices must be made again when rows are left out."""
+        return self._adapts
 
     @property
     def _needs_nuts(self) -> bool:

@@ -2,7 +2,9 @@
 
 import pandas as pd
 
+from pmdecide._math.components import component_numbers
 from pmdecide._messages import counted, listed, numbers
+from pmdecide._models.base import ClassModel
 from pmdecide._models.blanks import blank_lines
 from pmdecide._models.convergence import NUTS_REMEDY, Sampler
 from pmdecide._models.fitted import FittedModel
@@ -42,6 +44,13 @@ def member_table(fitted: FittedModel) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("member")
 
 
+def component_index(model: ClassModel) -> pd.MultiIndex:
+    classes = model.component_classes
+    return pd.MultiIndex.from_arrays(
+        [model.classes.take(classes), component_numbers(classes)], names=["class", "component"]
+    )
+
+
 def _class_table(fitted: FittedModel) -> pd.DataFrame:
     table = pd.DataFrame({"prevalence": fitted.model.prevalence.mean}, fitted.classes.rename("class"))
     if fitted.summary is not None:
@@ -69,6 +78,7 @@ def sections(fitted: FittedModel) -> list[tuple[str, list[str] | pd.DataFrame]]:
         bodies["Members"] = member_table(fitted)
     else:
         bodies["Assumes"] = [model.assumptions]
+    bodies["Components"] = model.component_lines
     if not fitted.known:
         bodies["Priors"] = prior_lines(fitted)
         bodies["Draws"] = [sampling_line(fitted)]

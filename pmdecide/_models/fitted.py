@@ -85,7 +85,7 @@ class FittedModel:
     @cached_property
     def left_out(self) -> LeaveOneOut:
         """`leave_one_out`; but where choosing could flatter the rows, it is repeated without them."""
-        if self.spec is None or self.summary is None or not self.spec._adapts or self.is_member:
+        if self.spec is None or self.summary is None or not self.spec._chooses or self.is_member:
             return self.leave_one_out()
         dataset = self.training_rows("Leaving rows out").with_units()
         prevalence = self.model.prevalence.mean

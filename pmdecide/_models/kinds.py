@@ -4,7 +4,19 @@ from pmdecide._models.auto.spec import Auto
 from pmdecide._models.ensemble.model import Ensemble
 from pmdecide._models.gaussian.conjugate import ConjugateModel
 from pmdecide._models.gaussian.known import KnownModel
+from pmdecide._models.mixture.model import MixtureModel
+from pmdecide._models.mixture.spec import Mixture
 from pmdecide._models.named import Gaussian, StudentT
 from pmdecide._models.sampled.model import SampledModel
 
-__all__ = ["Auto", "ConjugateModel", "Ensemble", "Gaussian", "KnownModel", "SampledModel", "StudentT"]
+__all__ = [
+    "Auto",
+    "ConjugateModel",
+    "Ensemble",
+    "Gaussian",
+    "KnownModel",
+    "Mixture",
+    "MixtureModel",
+    "SampledModel",
+    "StudentT",
+]

@@ -86,6 +86,18 @@ class ModelPredictions:
             )
         return probabilities
 
+    def component_probabilities(self, prevalence: Floats | None) -> Floats:
+        """P(class and component | row), `(C, n)`."""
+        model = self.fitted.model
+        probabilities = self.probabilities(prevalence)[model.component_classes]
+
+        def share_out(rows: slice) -> None:
+            probabilities[:, rows] *= model.component_shares(self.rows.block(rows))
+
+        if len(self.rows):
+            for_blocks(share_out, len(self.rows), rows_per_block(len(probabilities) + len(self.rows.names)))
+        return probabilities
+
     def probability_draws(self, rows: Positions, prevalence: Floats | None, joint: bool = False) -> Floats:
         draws = self.fitted.draws.for_summaries
         return draws.probabilities(self.rows.block(rows), prevalence, joint, np.float32)

@@ -15,7 +15,7 @@ from pmdecide._decisions.uncertain import resized_draws
 from pmdecide._decisions.usual_mix import usual_mix
 from pmdecide._math.arrays import Floats
 from pmdecide._math.risk import first_least
-from pmdecide._models.description import sections
+from pmdecide._models.description import component_index, sections
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.decisions import Decisions, checked_for_shift
@@ -126,6 +126,44 @@ class Classifier(Theory, Displayed):
         index, probabilities = self._probabilities(new, prevalence, unmeasured)
         most_probable = first_least(np.negative(probabilities, out=probabilities))
         return pd.Series(self._fitted.classes.take(most_probable), index, name="class")
+
+    def component_proba(
+        self, new: Table, prevalence: StatedPrevalence | None = None, *, unmeasured: Names | None = None
+    ) -> pd.DataFrame:
+        """P(class and component | row): which sub-type of which class each row resembles.
+
+        A `Mixture` numbers each class's components from 0, the largest first. Other models have one
+        component for each class, and so has an average of several members.
+
+        Args:
+            new: The rows.
+            prevalence: P(class) where `new` comes from, as in `decide`.
+            unmeasured: Columns that were not measured yet, as in `decide`.
+
+        Returns:
+            A column for each (class, component), with the rows' index. A class's columns sum to its
+            `predict_proba`.
+
+        Examples:
+            >>> rng = np.random.default_rng(0)
+            >>> pulse = rng.normal([45] * 40 + [110] * 60 + [72] * 100, 5)
+            >>> table = pd.DataFrame({"pulse": pulse, "state": ["ill"] * 100 + ["well"] * 100})
+            >>> fit = pmd.fit(table, "state", pmd.Mixture())
+            >>> fit.component_proba(pd.DataFrame({"pulse": [40, 75, 120]})).round(2)
+            class      ill      well
+            component    0    1    0
+            0          0.0  1.0  0.0
+            1          0.0  0.0  1.0
+            2          1.0  0.0  0.0
+        """
+        if is_dask(new):
+            return self._lazily(Classifier.component_proba, new, prevalence, unmeasured)
+        predictions = ModelPredictions.read(self._fitted, new, unmeasured)
+        target = TargetPrevalence.read(predictions, prevalence)
+        probabilities = predictions.component_probabilities(target.shares)
+        return pd.DataFrame(
+            probabilities.T, predictions.index, component_index(self._fitted.model), copy=False
+        )
 
     def probability_draws(
         self, new: Table, prevalence: StatedPrevalence | None = None, *, unmeasured: Names | None = None

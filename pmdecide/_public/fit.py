@@ -300,7 +300,7 @@ def fit(
         data: A pandas, polars or Dask DataFrame, or an array of rows by features. Every column but the
             target, the weights and the groups is a feature.
         target: The name of the column of labels, or the labels. A Series is matched by index.
-        model: `Gaussian(...)`, `StudentT(...)` or `Auto()`, the default.
+        model: `Gaussian(...)`, `StudentT(...)`, `Mixture(...)` or `Auto()`, the default.
         weights: A column's name, or a weight per row. For a named model, a row of weight w counts as w
             rows. `Auto` takes weights on any scale, and finds how many rows they are worth.
         groups: A column's name, or a value per row, for rows that belong together, such as one patient's

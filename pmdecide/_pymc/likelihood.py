@@ -157,7 +157,7 @@ def observe_features(
         mean, spread, nu, shares = unpack(parameters)
         by_row = likelihood.row_log_densities(mean, spread, nu)
         total = likelihood.log_likelihood(mean, spread, nu)
-        return _plus_outcomes(by_row, total, outcomes, shares, likelihood.weights)
+        return plus_outcomes(by_row, total, outcomes, shares, likelihood.weights)
 
     def draw(rng: Rng, *parameters: Tensor) -> tuple[Rng, Tensor]:
         mean, spread, nu, _ = unpack(parameters)
@@ -175,7 +175,7 @@ def observe_labels(name: str, outcomes: Sequence[CategoricalOutcome], weights: F
 
     def log_density(value: Tensor, *shares: Tensor) -> Tensor:
         refuse_other_rows(name, value, labels)
-        return _plus_outcomes(0.0, 0.0, outcomes, shares, weights)
+        return plus_outcomes(0.0, 0.0, outcomes, shares, weights)
 
     def draw(rng: Rng, prevalence: Tensor, *_: Tensor) -> tuple[Rng, Tensor]:
         return pt.random.categorical(prevalence, size=labels.shape, rng=rng, return_next_rng=True)
@@ -194,7 +194,7 @@ def refuse_other_rows(name: str, value: Tensor, rows: np.ndarray) -> None:
         )
 
 
-def _plus_outcomes(
+def plus_outcomes(
     by_row: Tensor | float,
     total: Tensor | float,
     outcomes: Sequence[CategoricalOutcome],

@@ -18,7 +18,9 @@ from pmdecide._theory.labelled import draws_array
 from pmdecide._theory.scope import Departure, departs_only_by, refuse_too_many_rows, sole_draws, sole_member
 from pmdecide._types import Table
 
-KEEP_A_LIKELIHOOD = frozenset({Departure.TRANSFORM, Departure.STUDENT_T, Departure.CALIBRATION})
+KEEP_A_LIKELIHOOD = frozenset(
+    {Departure.OTHER_DENSITY, Departure.TRANSFORM, Departure.STUDENT_T, Departure.CALIBRATION}
+)
 """The departures under which a model still has a p(x | class) to give."""
 
 LEAST_BLOCK_ROWS = 4  # a row under all draws is already enough work to hide Python's overhead

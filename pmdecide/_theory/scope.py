@@ -16,6 +16,7 @@ class Departure(Enum):
     """A way in which a model is not one normal density for each class, in the user's units."""
 
     NOT_ONE_GAUSSIAN = auto()
+    OTHER_DENSITY = auto()
     INDICATORS = auto()
     TRANSFORM = auto()
     STUDENT_T = auto()
@@ -28,7 +29,8 @@ def departures(fitted: FittedModel) -> dict[Departure, str]:
     if n_members > 1:
         return {Departure.NOT_ONE_GAUSSIAN: f"averages {n_members} members"}
     if not isinstance(sole_draws(fitted), GaussianDraws):
-        return {Departure.NOT_ONE_GAUSSIAN: "is not one Gaussian for each class"}
+        departure = Departure.NOT_ONE_GAUSSIAN if fitted.model.density is None else Departure.OTHER_DENSITY
+        return {departure: "is not one Gaussian for each class"}
 
     design, typical = outline(fitted)
     found = {}

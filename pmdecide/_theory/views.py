@@ -20,6 +20,7 @@ from pmdecide._decisions.loss import LossLike
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
 from pmdecide._math.directions import fisher_directions
+from pmdecide._math.parameters import Parameters
 from pmdecide._math.risk import conditional_risks, first_least
 from pmdecide._messages import counted, listed, quoted
 from pmdecide._models.design import Design
@@ -96,7 +97,17 @@ class Axes:
 
     def around_classes(self, offsets: Floats) -> Floats:
         """`(K, m, n)`: the points at `offsets` `(m, n)`, in standard deviations, from each class's centre."""
-        mean, covariance = self._ellipsoids()
+        return self._around(self._marginals, offsets)
+
+    def around_components(self, offsets: Floats) -> tuple[Ints, Floats]:
+        """Each component's class `(C,)`; and as `around_classes`, `(C, m, n)`."""
+        density = self.fitted.model.density
+        assert density is not None  # or there would be no axes
+        classes, typical = density.components
+        return classes, self._around(self._marginals_of(typical), offsets)
+
+    def _around(self, marginals: _Ellipsoids, offsets: Floats) -> Floats:
+        mean, covariance = self._ellipsoids(marginals)
         by_class = mean[:, :, None] + np.linalg.cholesky(covariance) @ offsets
         return np.array([self._on_axes(points) for points in by_class])
 
@@ -124,7 +135,9 @@ class Axes:
     @cached_property
     def _marginals(self) -> _Ellipsoids:
         """The classes over the `used` features, on the design's scale."""
-        typical = outline(self.fitted).parameters
+        return self._marginals_of(outline(self.fitted).parameters)
+
+    def _marginals_of(self, typical: Parameters) -> _Ellipsoids:
         factor = typical.factor[0][:, self.used]
         if typical.independent:
             factor = factor[..., None] * np.eye(len(self.used))
@@ -138,9 +151,9 @@ class Axes:
         all_features[self.used] = x
         return self._design.in_data_units(all_features)[self.used]
 
-    def _ellipsoids(self) -> _Ellipsoids:
-        """The classes, in m coordinates in which they are ellipsoids."""
-        return self._marginals
+    def _ellipsoids(self, marginals: _Ellipsoids) -> _Ellipsoids:
+        """The `marginals`, in m coordinates in which they are ellipsoids."""
+        return marginals
 
     def _on_axes(self, points: Floats) -> Floats:
         """From the coordinates of `_ellipsoids` to those of the axes."""
@@ -196,8 +209,8 @@ class FisherPlane(Axes):
         centre = prevalence @ mean
         return _Projection(centre[:, None], directions[:2], np.linalg.inv(directions)[:, :2])
 
-    def _ellipsoids(self) -> _Ellipsoids:
-        mean, covariance = self._marginals
+    def _ellipsoids(self, marginals: _Ellipsoids) -> _Ellipsoids:
+        mean, covariance = marginals
         centre, onto_plane, _ = self._projection
         return _Ellipsoids((mean - centre.T) @ onto_plane.T, onto_plane @ covariance @ onto_plane.T)
 
@@ -247,8 +260,9 @@ class View:
 
     def regions(self) -> tuple[Floats, Ints]:
         """On one axis: the places where the action changes, and the actions from left to right."""
-        offsets = grid_offsets(len(self.fitted.classes))
-        grid = np.unique(self.axes.around_classes(offsets[None]))
+        classes, _ = self.axes.around_components(np.zeros((1, 1)))
+        _, around = self.axes.around_components(grid_offsets(len(classes))[None])
+        grid = np.unique(around)
         # Undoing a transform may overflow, or underflow to a zero that has no logarithm.
         usable = (np.abs(grid) < LARGEST_VALUE) & (np.abs(grid) > 1 / LARGEST_VALUE)
         return find_regions(lambda x: self.chosen(x[None]), grid[usable])

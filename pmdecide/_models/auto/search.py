@@ -10,6 +10,7 @@ from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.priors import PooledPrior
 from pmdecide._models.gaussian.validation import ValidationSample
+from pmdecide._models.ladders import beside
 
 _POOLINGS = (0.0, 0.02, 0.1, 0.3, 1.0)  # from a covariance for each class to one for all
 _SHRINKAGES = (0.03, 0.3, 2.0, 8.0, 30.0, 150.0, 1000.0)  # in rows; the last all but removes correlations
@@ -49,12 +50,6 @@ def uninformative_candidate(validation: ValidationSample, design: Design) -> Can
     scorer = validation.scorer(spec)
     result = validation.score(spec, scorer)._replace(calibration=Calibration(0.0))
     return Candidate(spec, scorer, result)
-
-
-def _beside(value: float, ladder: tuple[float, ...]) -> list[float]:
-    """The rungs just below and above `value`."""
-    position = ladder.index(value)
-    return [ladder[j] for j in (position - 1, position + 1) if 0 <= j < len(ladder)]
 
 
 class Search:
@@ -118,8 +113,8 @@ class Search:
         )
 
     def _neighbours(self, point: _Point) -> list[_Point]:
-        neighbours = [point._replace(pooling=pooling) for pooling in _beside(point.pooling, _POOLINGS)]
-        neighbours += [point._replace(shrinkage=rows) for rows in _beside(point.shrinkage, _SHRINKAGES)]
+        neighbours = [point._replace(pooling=pooling) for pooling in beside(point.pooling, _POOLINGS)]
+        neighbours += [point._replace(shrinkage=rows) for rows in beside(point.shrinkage, _SHRINKAGES)]
         return neighbours + [point._replace(family=family) for family in self._scorers]
 
     def _best(self, points: list[_Point]) -> _Point:

@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from pmdecide._data.dataset import DataSummary
 from pmdecide._data.features import Block
 from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.parameters import Parameters
 from pmdecide._models.base import ClassModel, FeatureDensity, Influence, Outcomes, Outline
 
 
@@ -33,6 +34,10 @@ class MixedDensity(FeatureDensity):
     def outline(self) -> Outline:
         """Ellipsoids on different scales cannot be averaged, so the heaviest member's stand for all."""
         return self.densities[0].outline
+
+    @property
+    def components(self) -> tuple[Ints, Parameters]:
+        return self.densities[0].components
 
     def log_density(self, block: Block) -> Floats:
         each = [density.log_density(block) for density in self.densities]

@@ -76,6 +76,18 @@ class Ensemble(ClassModel):
     def numeric_columns(self) -> Ints:
         return self.models[0].numeric_columns
 
+    @property
+    def component_classes(self) -> Ints:
+        """Several members' components cannot be matched with each other, so each class then counts as one."""
+        return self.models[0].component_classes if len(self.models) == 1 else super().component_classes
+
+    def component_shares(self, block: Block) -> Floats:
+        return (
+            self.models[0].component_shares(block)
+            if len(self.models) == 1
+            else super().component_shares(block)
+        )
+
     def encodings(self, block: Block) -> Iterator[Block]:
         """`block` as each member sees it. Members with one design share the work."""
         by_design: dict[bytes, Block] = {}

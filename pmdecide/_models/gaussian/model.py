@@ -21,6 +21,7 @@ from pmdecide._math.marginals import marginal_moments
 from pmdecide._math.noise import Noise
 from pmdecide._math.parameters import Parameters
 from pmdecide._models.base import ClassModel, Draws, FeatureDensity, Influence, Outcomes, Outline
+from pmdecide._models.design import Design
 from pmdecide._models.gaussian import wording
 from pmdecide._models.gaussian.conditional import indicator_outcomes, numeric_outcomes
 from pmdecide._models.gaussian.member_spec import MemberSpec
@@ -211,11 +212,11 @@ class GaussianDraws(Draws):
         return variables
 
     def tree(self, names: Collection[str] | None = None) -> xr.DataTree:
-        return self.with_scales(super().tree(names))
+        return with_scales(super().tree(names), self.model.design)
 
-    def with_scales(self, tree: xr.DataTree) -> xr.DataTree:
-        """Under a transform, a coordinate `scale` says what was done to each feature."""
-        design = self.model.design
-        if design.transform is not None and "feature" in tree["posterior"].dims:
-            tree["posterior"].coords["scale"] = ("feature", design.scale_names)
-        return tree
+
+def with_scales(tree: xr.DataTree, design: Design) -> xr.DataTree:
+    """Under a transform, a coordinate `scale` says what was done to each feature."""
+    if design.transform is not None and "feature" in tree["posterior"].dims:
+        tree["posterior"].coords["scale"] = ("feature", design.scale_names)
+    return tree

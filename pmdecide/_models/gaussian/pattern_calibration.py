@@ -1,5 +1,6 @@
 """Learning how a Gaussian model's calibration changes when features are missing, from rows left out."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 
 from pmdecide._math.arrays import TINY, Bools, Floats, Ints
 from pmdecide._math.pattern_calibration import PatternFactors, trial_patterns
+from pmdecide._models.base import ClassModel
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer
 from pmdecide._models.gaussian.member_spec import MemberSpec
@@ -36,9 +38,25 @@ class Patterns:
 
     @classmethod
     def of(cls, validation: ValidationSample, spec: MemberSpec, scorer: LeaveOneOutScorer) -> Self:
-        sizes = observed_before_encoding(spec.design, validation.rows.block).sum(axis=0)
+        return cls.of_design(validation, spec.design, scorer.statistics.data_scale)
+
+    @classmethod
+    def of_design(cls, validation: ValidationSample, design: Design, scale: DataScale) -> Self:
+        sizes = observed_before_encoding(design, validation.rows.block).sum(axis=0)
         usual_size = round(float(np.average(sizes, weights=validation.weights)))
-        return cls(validation, spec.design, scorer.statistics.data_scale, usual_size)
+        return cls(validation, design, scale, usual_size)
+
+    def applied_to[Model: ClassModel](self, model: Model, factors: Callable[[], PatternFactors]) -> Model:
+        """The calibrated `model`, ready for rows with few features. The work waits for such a row."""
+        if self.usual_size < 2 or model.calibration.inverse_temperature == 0:
+            return model
+        return replace(model, pattern_calibration=PatternCalibration(self.usual_size, Deferred(factors)))
+
+    def factors(self, whole: Floats, marginals: Iterable[Floats]) -> PatternFactors:
+        """From the left-out log likelihoods `(K, n)` of the `whole` rows, and of those under each pattern."""
+        usual = self.validation.calibrated(whole).calibration
+        calibrations = [self.validation.calibrated(scores).calibration for scores in marginals]
+        return PatternFactors.fit(self.observed_shares, calibrations, usual, self.usual_size)
 
     @cached_property
     def shown(self) -> Bools:
@@ -83,19 +101,12 @@ class PatternTrial:
     scorer: LeaveOneOutScorer
 
     def applied_to[Model: GaussianModel](self, model: Model) -> Model:
-        """The calibrated `model`, ready for rows with few features. The work waits for such a row."""
-        usual_size = self.patterns.usual_size
-        if usual_size < 2 or model.calibration.inverse_temperature == 0:
-            return model
-        factors = Deferred(self.factors)
-        return replace(model, pattern_calibration=PatternCalibration(usual_size, factors))
+        return self.patterns.applied_to(model, self.factors)
 
     def factors(self) -> PatternFactors:
         patterns = self.patterns
-        usual = patterns.validation.score(self.spec, self.scorer).calibration
         marginals = self.scorer.marginal_log_likelihoods(self.spec, map(self._positions, patterns.shown))
-        calibrations = [patterns.validation.calibrated(scores).calibration for scores in marginals]
-        return PatternFactors.fit(patterns.observed_shares, calibrations, usual, patterns.usual_size)
+        return patterns.factors(self.scorer.log_likelihood(self.spec), marginals)
 
     def _positions(self, pattern: Bools) -> tuple[Ints, Ints]:
         """Of the pattern's features, in the design matrix and among the factors."""

@@ -48,14 +48,14 @@ def build_model(
     rows = dataset.labelled_block()
     labels = rows.labels.astype(int)
     entries = Entries(written or {}, dataset.classes, dataset.schema.numeric, design.numeric)
-    with pm.Model(coords=_coords(design, dataset), model=None) as model:
+    with pm.Model(coords=model_coords(design, dataset), model=None) as model:
         if "prevalence" in entries.prior:
             shares = written_prevalence(entries)
         else:
             shares = pm.Dirichlet(
                 "prevalence", prevalence.prior_counts, shape=prevalence.mean.shape, dims="class"
             )
-        counted = [CategoricalOutcome(shares, labels), *_factors(design, levels, rows)]
+        counted = [CategoricalOutcome(shares, labels), *add_factors(design, levels, rows)]
         if not design.size:
             observe_labels("labels", counted, rows.row_weights, "row")
             return BuiltModel(model, entries.lines)
@@ -74,7 +74,7 @@ def build_model(
     return BuiltModel(model, entries.lines)
 
 
-def _coords(design: Design, dataset: Dataset) -> dict[str, np.ndarray]:
+def model_coords(design: Design, dataset: Dataset) -> dict[str, np.ndarray]:
     features = coordinate(design.names)
     coords = {"class": coordinate(dataset.classes), "feature": features, "feature_bis": features}
     for column in design.factor_names:
@@ -83,7 +83,7 @@ def _coords(design: Design, dataset: Dataset) -> dict[str, np.ndarray]:
     return coords | {"row": coordinate(dataset.rows.index)}
 
 
-def _factors(
+def add_factors(
     design: Design, levels: tuple[Proportions, ...], rows: LabelledBlock
 ) -> list[CategoricalOutcome]:
     """Add the shares of each categorical feature's levels."""

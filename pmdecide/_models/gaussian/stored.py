@@ -70,21 +70,23 @@ def statistics_from_stored(group: Group) -> Statistics:
     )
 
 
-def moments_to_stored(moments: Moments) -> Group:
+def moments_to_stored(moments: Moments, class_dim: str = "class") -> Group:
+    dims = (class_dim, "feature")
     variables = {
-        "count": Variable(_VECTORS, moments.count).squeezed("feature"),
-        "mean": Variable(_VECTORS, moments.mean),
-        "scatter": Variable(_MATRICES[: moments.scatter.ndim], moments.scatter),
+        "count": Variable(dims, moments.count).squeezed("feature"),
+        "mean": Variable(dims, moments.mean),
+        "scatter": Variable((*dims, "feature_bis") if moments.joint else dims, moments.scatter),
     }
     if not np.array_equal(moments.mass, moments.count):
-        variables["mass"] = Variable(_VECTORS, moments.mass).squeezed("feature")
+        variables["mass"] = Variable(dims, moments.mass).squeezed("feature")
     return Group(variables=variables)
 
 
-def moments_from_stored(group: Group) -> Moments:
-    count = group.array("count", *_VECTORS)
-    mass = group.array("mass", *_VECTORS) if "mass" in group.variables else count
-    return Moments(count, mass, group.array("mean", *_VECTORS), group.variables["scatter"].values)
+def moments_from_stored(group: Group, class_dim: str = "class") -> Moments:
+    dims = (class_dim, "feature")
+    count = group.array("count", *dims)
+    mass = group.array("mass", *dims) if "mass" in group.variables else count
+    return Moments(count, mass, group.array("mean", *dims), group.variables["scatter"].values)
 
 
 def density_to_stored(density: MultivariateT, class_dim: str) -> Group:

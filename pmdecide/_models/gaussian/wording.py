@@ -29,11 +29,15 @@ def assumptions(spec: MemberSpec, heavy_tailed: bool, inverse_temperature: float
         parts.append(f"other classes' rows count {spec.pooling:.0%} toward it")
     if spec.correlated and isinstance(spec.prior, PooledPrior) and spec.prior.shrinkage > 1:
         parts.append(f"correlations shrunk by {spec.prior.shrinkage:g} rows' worth")
-    parts += _transform_words(spec.design)
-    parts += _categorical_words(spec.design)
+    return "; ".join(parts + design_words(spec.design, inverse_temperature)) or "Prevalence alone"
+
+
+def design_words(design: Design, inverse_temperature: float) -> list[str]:
+    """How a model sees the columns, and how far it trusts them."""
+    words = _transform_words(design) + _categorical_words(design)
     if inverse_temperature != 1:
-        parts.append(f"evidence weighted by {inverse_temperature:.2f} for calibration")
-    return "; ".join(parts) or "Prevalence alone"
+        words.append(f"evidence weighted by {inverse_temperature:.2f} for calibration")
+    return words
 
 
 def _transform_words(design: Design) -> list[str]:

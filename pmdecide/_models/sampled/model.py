@@ -25,7 +25,7 @@ from pmdecide._models.convergence import Chains, Sampler
 from pmdecide._models.gaussian import stored
 from pmdecide._models.gaussian.learned import LearnedModel
 from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer, level_scores_left_out
-from pmdecide._models.gaussian.model import GaussianDraws
+from pmdecide._models.gaussian.model import GaussianDraws, with_scales
 from pmdecide._models.gaussian.statistics import gather_statistics
 from pmdecide._models.leave_one_out import LeaveOneOut, good_pareto_k
 from pmdecide._models.registry import register
@@ -229,7 +229,7 @@ class SampledDraws(GaussianDraws):
             groups["sample_stats"] = trace.sample_stats.copy(deep=True)
         if names is None:
             groups |= {name: group.copy(deep=True) for name, group in trace.other_groups.items()}
-        return self.with_scales(xr.DataTree.from_dict(groups))
+        return with_scales(xr.DataTree.from_dict(groups), self.model.design)
 
 
 def flat_draws(draws: xr.DataArray) -> Floats:

@@ -1,0 +1,1 @@
+"""Several Gaussians for each class."""
