@@ -53,6 +53,7 @@ nav:
       - Weights, repeats and groups: weights.md
       - auto.md
       - models.md
+      - mixtures.md
       - pymc.md
       - checking.md
       - large-data.md

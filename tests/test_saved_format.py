@@ -39,6 +39,7 @@ def folder(tmp_path_factory):
     recurring.iloc[:5, 0] = 1e4
     with pytest.warns(pmd.DataWarning, match="recur"):
         pmd.fit(recurring, "kind", draws=5).save(folder / "outliers.nc")
+    pmd.fit(fish(), "kind", pmd.Mixture(2), draws=5).save(folder / "mixture.nc", training_rows=True)
     return folder
 
 
@@ -48,7 +49,8 @@ def groups(folder):
     groups = []
     for path in folder.iterdir():
         for node in xr.load_datatree(path)["fit"].subtree:
-            groups.append((re.sub(r"/fit/model(/member_\d+)*", "MODEL", node.path), node))
+            name = re.sub(r"/fit/model(/member_\d+)*", "MODEL", node.path)
+            groups.append((re.sub(r"MODEL/mode_\d+", "MODE", name), node))
     return groups
 
 

@@ -221,7 +221,7 @@ class MixtureRows:
         """Of the rows that need no completing."""
         rows = [np.empty(0, int)]
         components = [np.empty(0, int)]
-        weights = [np.empty(0)]
+        weights: list[Floats] = [np.empty(0)]
         for positions, own, shares, _ in self._shares(classes, guess, incomplete=False):
             row_weights = self.weights[positions]
             if rng is not None:

@@ -143,9 +143,9 @@ def decision_regions(
         prevalence: Each class's share, in place of the classifier's own.
         data: Whether to show training rows, at most about 1,500. If not, the plot holds none, and
             marks the classes' centres.
-        ellipses: Whether to outline each class at Mahalanobis distances 1 and 2. A transform bends the
-            ellipses. An average of members has none of its own, so the ellipses and the centres are
-            those of just one member, as the legend says.
+        ellipses: Whether to outline each class, or each component of a mixture, at Mahalanobis
+            distances 1 and 2. A transform bends the ellipses. An average of members has none of its own,
+            so the ellipses and the centres are those of just one member, as the legend says.
         uncertainty: Whether to shade a fit's 89% band around each boundary.
         limits: The ranges to show, `((low, high), (low, high))`.
         ax: The axes to draw on. By default, those of a new figure.
@@ -189,9 +189,9 @@ def fisher_plane(
         prevalence: Each class's share, in place of the classifier's own.
         data: Whether to show training rows, at most about 1,500. If not, the plot holds none, and
             marks the classes' centres.
-        ellipses: Whether to outline each class at Mahalanobis distances 1 and 2. A transform bends the
-            ellipses. An average of members has none of its own, so the ellipses and the centres are
-            those of just one member, as the legend says.
+        ellipses: Whether to outline each class, or each component of a mixture, at Mahalanobis
+            distances 1 and 2. A transform bends the ellipses. An average of members has none of its own,
+            so the ellipses and the centres are those of just one member, as the legend says.
         uncertainty: Whether to shade a fit's 89% band around each boundary.
         limits: The ranges to show, `((low, high), (low, high))`.
         ax: The axes to draw on. By default, those of a new figure.

@@ -60,7 +60,7 @@ class MixtureDraws(Draws):
         parameters, weights = self._scored
         if precision not in self._densities:
             self._densities[precision] = joint_density(parameters, precision)
-        log_weights = np.log(weights.T[:, None]).astype(precision, order="C")
+        log_weights: Floats = np.log(weights.T[:, None]).astype(precision, order="C")
         x = encoded.numbers
         scores = np.empty((len(self.model.classes), x.shape[1], len(weights)), precision)
         for rows in slices(x.shape[1], rows_per_block(weights.size, _BLOCK_CELLS, least=16)):

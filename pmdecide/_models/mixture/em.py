@@ -107,8 +107,10 @@ class Climber:
     def grown(self, start: Partition, n_components: Ints) -> Partition:
         """`divided`, a few components at a time, so that EM can mend each poor cut before the next."""
         partition = start
-        for most in [*LADDER[1:], *[n_components.max()] * _LAST_TRIES]:
-            partition = self.divided(partition, np.minimum(n_components, most))
+        for rung in LADDER:
+            partition = self.divided(partition, np.minimum(n_components, rung))
+        for _ in range(_LAST_TRIES):
+            partition = self.divided(partition, n_components)
         return partition
 
     def _best_halves(self, clusters: list[Ints]) -> list[Ints]:

@@ -94,7 +94,9 @@ def gibbs_troubles(
     for number, (mode, own_moves) in enumerate(zip(modes, moves, strict=True)):
         in_order = np.arange(len(own_moves))
         parameters, weights = draw_components(prior.posterior(mode), mode, own_moves, in_order, Noise(number))
-        densities = [ComponentMixture(parameters.density(j), mode.classes, weights[j]) for j in in_order]
+        densities = [
+            ComponentMixture(parameters.density(j), mode.classes, weights[j]) for j in range(len(weights))
+        ]
         log_densities = np.array([density.log_density(centres)[own_class] for density in densities])
         by_mode.append(log_densities - log_densities.mean(axis=0))
     n_chains = len(modes) * _chains_per_mode(len(modes))

@@ -209,13 +209,11 @@ class FoldFits:
         progress_label: str | None = None,
     ) -> Self:
         """`like` has the same rows, design and covariance type. It lends its folds, and gives each its start."""
-        if like is None:
-            _, folds = np.unique(fold_numbers(dataset, n_folds), return_inverse=True)
-        else:
-            folds = like.folds
+        numbers = fold_numbers(dataset, n_folds) if like is None else like.folds
+        occupied, folds = np.unique(numbers, return_inverse=True)
         quiet = Sampling(progressbar=False)
         models = []
-        for fold in progress(range(folds.max() + 1), folds.max() + 1, progress_label):
+        for fold in progress(range(len(occupied)), len(occupied), progress_label):
             others = dataset.take(np.flatnonzero(folds != fold))
             summary = summarise_data(others)
             start = None if like is None else like.models[fold]

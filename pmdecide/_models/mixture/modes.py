@@ -102,7 +102,7 @@ def _good_modes(found: list[Partition], climber: Climber) -> list[Partition]:
 def _good_among(modes: list[int], log_densities: Floats, weights: Floats) -> list[int]:
     """Those of `modes` that are new and not far behind, best first, by one class's `log_densities` `(M, n)`."""
     shares = weights / (weights.sum() + TINY)
-    best, *others = sorted(modes, key=lambda mode: -round(log_densities[mode] @ shares, 6))
+    best, *others = sorted(modes, key=lambda mode: -round(float(log_densities[mode] @ shares), 6))
     good = [best]
     for mode in others:
         distances = np.sqrt((log_densities[good] - log_densities[mode]) ** 2 @ shares)

@@ -1,12 +1,12 @@
 """Choosing the number of components and the prior, on rows that are held out a fold at a time.
 
-The density of the features says how many components each class has. The labels then choose the prior, and
-may overrule those numbers if fewer or more components clearly tell the classes apart better.
+The density of the features chooses both, since it has far more to say than the labels where the model is
+right. Where it is not, the labels overrule it, if another choice clearly tells the classes apart better.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from pmdecide._math.blocks import progress
 from pmdecide._math.calibration import calibrate
 from pmdecide._math.categorical import add_level_scores
 from pmdecide._math.partition import MixtureRows, Partition
+from pmdecide._models.gaussian.priors import is_shared
 from pmdecide._models.ladders import beside
 from pmdecide._models.mixture.em import LADDER, ROUGH_EFFORT, Climber
 from pmdecide._models.mixture.member_spec import MixtureSpec
@@ -27,17 +28,18 @@ from pmdecide._models.proportions import default_prevalence
 
 _FOLDS = 4  # each is a whole search, and three quarters of the rows want about as many components as all
 _POOLED_ROWS = (2.0, 8.0, 30.0, 120.0, 500.0)
+_STRONG_POOLING = 120.0  # in rows; under it, a further component costs little more than its mean
 _SHRINKAGES = (0.05, 0.3, 2.0, 10.0, 50.0, 250.0)
 _STANDARD_ERRORS_TO_GROW = 2.0  # so that one Gaussian is very seldom taken for two
 _STANDARD_ERRORS_TO_OVERRULE = 1.0
+_NATS_TO_OVERRULE = 4.0  # besides; the best of several rivals gains less by luck, where all are about right
+_NATS_TO_OVERRULE_THE_PRIOR = 1.0  # less is at stake, as the components stay what they are
 _FINER_RUNGS = (3, 6, 12, 24)
 _LEAST_ROWS_WHEN_FINER = 15  # for each component on average, so that few are given up
 _LEAST_GROWTH = 1.4  # in the number of components; less would change too little to be worth a trial
 _PATIENCE = 2  # rungs without a gain; a ring or a grid of clusters may gain nothing from its first cut
 _LARGEST_GAIN = 5.0  # in nats, for one row; an outlier's would swamp the standard error of all the rest
 _LEAST_LOG_PROBABILITY = -35.0  # of a label; about where double precision ends
-# Labels that are easy to tell leave the prior open, so the density of the features counts for this much too.
-_DENSITY_WEIGHT = 0.02
 
 type Solution = tuple[Partition, ...]
 """A mode for each fold, found without that fold's rows."""
@@ -65,11 +67,12 @@ class _Fold(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """With its best `prior`, and each row's log probability of its label `(n,)` under that."""
+    """With each held-out row's log probability of its label, and its log density in its class; both `(n,)`."""
 
     solution: Solution
     prior: ComponentPrior
     label_scores: Floats
+    log_densities: Floats
 
 
 def chosen_spec(
@@ -94,7 +97,7 @@ def chosen_spec(
 
 def _usual_size(solution: Solution) -> Ints:
     """Each class's number of components. A fold may have had to give some up."""
-    return np.quantile([mode.n_components for mode in solution], 0.5, axis=0, method="higher")
+    return np.quantile([mode.n_components for mode in solution], 0.5, axis=0, method="higher").astype(int)
 
 
 def _combined(new: Solution, old: Solution, takes_new: Bools) -> Solution:
@@ -151,7 +154,16 @@ class _Search:
         return has_gained
 
     def _log_densities(self, solution: Solution, prior: ComponentPrior) -> Floats:
-        """Of each row in its own class, `(n,)`."""
+        """Of each row in its own class, `(n,)`, under the pooling that suits that class better."""
+        labels = self.sample.labels
+        weak = self._under_one_prior(solution, prior)
+        if is_shared(prior.covariance_type):
+            return weak
+        strong = self._under_one_prior(solution, replace(prior, pooled_rows=_STRONG_POOLING))
+        prefers_strong = np.bincount(labels, self._weights * (strong - weak)) > 0
+        return np.where(prefers_strong[labels], strong, weak)
+
+    def _under_one_prior(self, solution: Solution, prior: ComponentPrior) -> Floats:
         log_densities = np.empty(len(self.sample))
         for fold, mode in zip(self.folds, solution, strict=True):
             log_densities[fold.positions] = fold.held_out.log_density(mode.classes, prior.guess(mode))
@@ -167,7 +179,7 @@ class _Search:
         by_unit = np.bincount(self.sample.units.numbers, self._weights * gains)
         return float(by_unit.sum() - standard_errors * np.linalg.norm(by_unit))
 
-    @property
+    @cached_property
     def _weights(self) -> Floats:
         """They put the sample's classes back in their true proportions."""
         labels = self.sample.labels
@@ -177,19 +189,23 @@ class _Search:
 
     def best(self, solutions: Sequence[Solution], is_learned: Bools, prior: ComponentPrior) -> _Candidate:
         """The last of `solutions`, unless a coarser or a finer one clearly predicts the labels better."""
-        default = self._with_best_prior(solutions[-1], prior)
-        if len(solutions) == 1:
-            return default
-        coarser = [solutions[position] for position in sorted({0, (len(solutions) - 1) // 2})]
-        rivals = [self._with_best_prior(solution, default.prior) for solution in coarser]
-        rivals += self._finer(default, is_learned, prior)
+        default = self._with_best_prior(solutions[-1], prior, _of_labels)
+        rivals = []
+        if len(solutions) > 1:
+            coarser = [solutions[position] for position in sorted({0, (len(solutions) - 1) // 2})]
+            rivals = [self._with_best_prior(solution, default.prior, _of_labels) for solution in coarser]
+            rivals += self._finer(default, is_learned, prior)
+        for_labels = self._unless_overruled(default, rivals, _NATS_TO_OVERRULE)
+        for_features = self._with_best_prior(for_labels.solution, for_labels.prior, _of_features)
+        return self._unless_overruled(for_features, [for_labels], _NATS_TO_OVERRULE_THE_PRIOR)
 
-        def sure_gain(candidate: _Candidate) -> float:
-            return self._sure_gain(
-                candidate.label_scores - default.label_scores, _STANDARD_ERRORS_TO_OVERRULE
-            )
-
-        return max([default, *rivals], key=sure_gain)
+    def _unless_overruled(self, default: _Candidate, rivals: list[_Candidate], nats: float) -> _Candidate:
+        """The best of the `rivals` whose labels surely gain so many `nats`; or else the `default`."""
+        gains = [
+            self._sure_gain(rival.label_scores - default.label_scores, _STANDARD_ERRORS_TO_OVERRULE)
+            for rival in rivals
+        ]
+        return [default, *rivals][np.argmax([nats, *gains])]
 
     def _finer(self, default: _Candidate, is_learned: Bools, prior: ComponentPrior) -> Iterator[_Candidate]:
         """Ever more components in all classes, for as long as the labels gain by them."""
@@ -202,29 +218,30 @@ class _Search:
                 continue
             climbers = [Climber(fold.others, len(size), prior) for fold in self.folds]
             solution = tuple(climber.from_k_means(wanted, 0, ROUGH_EFFORT) for climber in climbers)
-            candidate = self._with_best_prior(solution, previous.prior)
+            candidate = self._with_best_prior(solution, previous.prior, _of_labels)
             yield candidate
             if self._sure_gain(candidate.label_scores - previous.label_scores, 0.0) <= 0:
                 return
             previous = candidate
 
-    def _with_best_prior(self, solution: Solution, start: ComponentPrior) -> _Candidate:
-        weights = self._weights
-
-        @cache
-        def scores(prior: ComponentPrior) -> tuple[Floats, Floats]:
-            return self._scores(solution, prior)
+    def _with_best_prior(
+        self, solution: Solution, start: ComponentPrior, scores_of: Callable[[_Candidate], Floats]
+    ) -> _Candidate:
+        """Step to the best neighbouring prior, until there is no better one."""
+        candidate = cache(partial(self._scored, solution))
 
         def worth(prior: ComponentPrior) -> float:
-            of_labels, of_features = scores(prior)
-            return round(float(weights @ (of_labels + _DENSITY_WEIGHT * of_features)), 3)
+            """Rounded, so that the first of equals wins on every machine."""
+            return round(float(self._weights @ scores_of(candidate(prior))), 2)
 
-        prior = _climb_the_lattice(start, worth)
-        of_labels, _ = scores(prior)
-        return _Candidate(solution, prior, of_labels)
+        prior = start
+        while True:
+            best = max([prior, *_neighbours(prior)], key=worth)
+            if best == prior:
+                return candidate(prior)
+            prior = best
 
-    def _scores(self, solution: Solution, prior: ComponentPrior) -> tuple[Floats, Floats]:
-        """Each row's log probability of its label, and its log density in its own class; both `(n,)`."""
+    def _scored(self, solution: Solution, prior: ComponentPrior) -> _Candidate:
         labels = self.sample.labels
         log_likelihood = np.empty((len(self.sample.classes), len(labels)))
         for fold, mode in zip(self.folds, solution, strict=True):
@@ -238,16 +255,20 @@ class _Search:
             ).calibration.inverse_temperature
         own_class = labels, np.arange(len(labels))
         of_labels = log_softmax(factor * log_likelihood + log_prevalence, axis=0)[own_class]
-        return np.maximum(of_labels, _LEAST_LOG_PROBABILITY), log_likelihood[own_class]
+        of_labels = np.maximum(of_labels, _LEAST_LOG_PROBABILITY)
+        return _Candidate(solution, prior, of_labels, log_likelihood[own_class])
 
 
-def _climb_the_lattice(start: ComponentPrior, worth: Callable[[ComponentPrior], float]) -> ComponentPrior:
-    """Step to the best neighbour until there is no better one."""
-    prior = start
-    while True:
-        neighbours = [replace(prior, pooled_rows=rows) for rows in beside(prior.pooled_rows, _POOLED_ROWS)]
-        neighbours += [replace(prior, shrinkage=rows) for rows in beside(prior.shrinkage, _SHRINKAGES)]
-        best = max([prior, *neighbours], key=worth)
-        if best == prior:
-            return prior
-        prior = best
+def _of_labels(candidate: _Candidate) -> Floats:
+    return candidate.label_scores
+
+
+def _of_features(candidate: _Candidate) -> Floats:
+    return candidate.log_densities
+
+
+def _neighbours(prior: ComponentPrior) -> list[ComponentPrior]:
+    neighbours = [replace(prior, shrinkage=rows) for rows in beside(prior.shrinkage, _SHRINKAGES)]
+    if is_shared(prior.covariance_type):
+        return neighbours
+    return neighbours + [replace(prior, pooled_rows=rows) for rows in beside(prior.pooled_rows, _POOLED_ROWS)]

@@ -1,6 +1,5 @@
 """A mixture's posterior, to and from its stored groups. docs/saving.md lists the names."""
 
-
 from pmdecide._math.partition import Partition
 from pmdecide._math.reassignments import Reassignments
 from pmdecide._models.gaussian.stored import (
