@@ -114,10 +114,16 @@ class MultivariateT:
 
     @cached_property
     def _kernel_arguments(self) -> tuple[Floats, Floats, Floats]:
-        centre = np.median(self.mean, axis=0)
-        offsets = np.matvec(self.whitener, self.mean - centre)
-        padding = (0, -len(centre) % _KERNEL_WIDTH)
-        return centre, np.pad(self.whitener, ((0, 0), padding, padding)), np.pad(offsets, ((0, 0), padding))
+        """EM asks for these at every step, where `np.median` and `np.pad` would take a quarter of its time."""
+        n_components, d = self.mean.shape
+        in_order = np.sort(self.mean, axis=0)
+        centre = (in_order[(n_components - 1) // 2] + in_order[n_components // 2]) / 2
+        width = d + -d % _KERNEL_WIDTH
+        whiteners = np.zeros((len(self.whitener), width, width))
+        whiteners[:, :d, :d] = self.whitener
+        offsets = np.zeros((n_components, width))
+        offsets[:, :d] = np.matvec(self.whitener, self.mean - centre)
+        return centre, whiteners, offsets
 
     def group(self, component: int) -> int:
         """Which of the factors a component uses."""

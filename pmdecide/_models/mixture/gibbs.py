@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from pmdecide._math.blocks import progress
-from pmdecide._math.components import ComponentMixture
+from pmdecide._math.components import class_moments
 from pmdecide._math.noise import Noise
 from pmdecide._math.partition import MixtureRows, Partition
 from pmdecide._math.reassignments import Reassignments, draw_components, gibbs_partitions
@@ -29,6 +29,7 @@ _WARM_UP_SHARE = 0.2  # the chains start at a mode, so they need little
 _KEPT_NUMBERS = 2**19  # of all chains together, 4 MB
 _LEAST_KEPT = 8  # sweeps of each chain; so many in all fix the spread of the moves to about an eighth
 _MOST_KEPT = 64
+_EXAMINED_DRAWS = 64  # of each chain; with fewer, R-hat would pass its limit by chance
 
 
 def _chains_per_mode(n_modes: int) -> int:
@@ -85,21 +86,18 @@ def gibbs_troubles(
 ) -> tuple[str, ...]:
     """Signs that the chains have not mixed, in what no labelling of the components can change.
 
-    That is each class's log density at the centres of its components. Modes are meant to differ, so each
-    chain is measured from its own.
+    That is each class's mean and standard deviation. Where components only piece a shape together, the
+    chains wander along it and never agree on the pieces. That is no fault: the draws hold what they differ by.
     """
-    centres = prior.posterior(modes[0]).mean.T
-    own_class = modes[0].classes, np.arange(len(modes[0].classes))
+    n_each = _chains_per_mode(len(modes))
+    n_draws = n_each * _EXAMINED_DRAWS
     by_mode = []
     for number, (mode, own_moves) in enumerate(zip(modes, moves, strict=True)):
-        in_order = np.arange(len(own_moves))
+        in_order = np.arange(n_draws) * len(own_moves) // n_draws
         parameters, weights = draw_components(prior.posterior(mode), mode, own_moves, in_order, Noise(number))
-        densities = [
-            ComponentMixture(parameters.density(j), mode.classes, weights[j]) for j in range(len(weights))
-        ]
-        log_densities = np.array([density.log_density(centres)[own_class] for density in densities])
-        by_mode.append(log_densities - log_densities.mean(axis=0))
-    n_chains = len(modes) * _chains_per_mode(len(modes))
-    by_chain = np.reshape(by_mode, (n_chains, -1, centres.shape[1]))
-    variables = xr.Dataset({"density": (("chain", "draw", "centre"), by_chain)})
-    return convergence_troubles(variables, limits=GIBBS_LIMITS)
+        by_mode.append(class_moments(weights, parameters.mean, parameters.sd**2, mode.classes))
+    shape = len(modes) * n_each, _EXAMINED_DRAWS, -1
+    means, variances = zip(*by_mode, strict=True)
+    dims = ("chain", "draw", "entry")
+    variables = {"mean": (dims, np.reshape(means, shape)), "sd": (dims, np.sqrt(variances).reshape(shape))}
+    return convergence_troubles(xr.Dataset(variables), limits=GIBBS_LIMITS)

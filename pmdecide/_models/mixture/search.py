@@ -30,9 +30,9 @@ _FOLDS = 4  # each is a whole search, and three quarters of the rows want about 
 _POOLED_ROWS = (2.0, 8.0, 30.0, 120.0, 500.0)
 _STRONG_POOLING = 120.0  # in rows; under it, a further component costs little more than its mean
 _SHRINKAGES = (0.05, 0.3, 2.0, 10.0, 50.0, 250.0)
-_STANDARD_ERRORS_TO_GROW = 2.0  # so that one Gaussian is very seldom taken for two
-_STANDARD_ERRORS_TO_OVERRULE = 1.0
-_NATS_TO_OVERRULE = 4.0  # besides; the best of several rivals gains less by luck, where all are about right
+# A gain is clear if it passes its standard error by so many nats.
+_NATS_TO_GROW = 3.0  # so that one Gaussian is very seldom taken for two
+_NATS_TO_OVERRULE = 4.0  # the best of several rivals gains less by luck, where all are about right
 _NATS_TO_OVERRULE_THE_PRIOR = 1.0  # less is at stake, as the components stay what they are
 _FINER_RUNGS = (3, 6, 12, 24)
 _LEAST_ROWS_WHEN_FINER = 15  # for each component on average, so that few are given up
@@ -171,13 +171,13 @@ class _Search:
 
     def _is_clear(self, gains: Floats) -> bool:
         bounded = gains.clip(-_LARGEST_GAIN, _LARGEST_GAIN)
-        return self._sure_gain(bounded, _STANDARD_ERRORS_TO_GROW) > 0
+        return self._sure_gain(bounded) > _NATS_TO_GROW
 
-    def _sure_gain(self, gains: Floats, standard_errors: float) -> float:
-        """The total of the rows' `gains`, less so many standard errors. Units of rows are independent."""
+    def _sure_gain(self, gains: Floats) -> float:
+        """The total of the rows' `gains`, less its standard error. Units of rows are independent."""
         assert self.sample.units is not None
         by_unit = np.bincount(self.sample.units.numbers, self._weights * gains)
-        return float(by_unit.sum() - standard_errors * np.linalg.norm(by_unit))
+        return float(by_unit.sum() - np.linalg.norm(by_unit))
 
     @cached_property
     def _weights(self) -> Floats:
@@ -201,10 +201,7 @@ class _Search:
 
     def _unless_overruled(self, default: _Candidate, rivals: list[_Candidate], nats: float) -> _Candidate:
         """The best of the `rivals` whose labels surely gain so many `nats`; or else the `default`."""
-        gains = [
-            self._sure_gain(rival.label_scores - default.label_scores, _STANDARD_ERRORS_TO_OVERRULE)
-            for rival in rivals
-        ]
+        gains = [self._sure_gain(rival.label_scores - default.label_scores) for rival in rivals]
         return [default, *rivals][np.argmax([nats, *gains])]
 
     def _finer(self, default: _Candidate, is_learned: Bools, prior: ComponentPrior) -> Iterator[_Candidate]:
@@ -220,7 +217,7 @@ class _Search:
             solution = tuple(climber.from_k_means(wanted, 0, ROUGH_EFFORT) for climber in climbers)
             candidate = self._with_best_prior(solution, previous.prior, _of_labels)
             yield candidate
-            if self._sure_gain(candidate.label_scores - previous.label_scores, 0.0) <= 0:
+            if self._weights @ (candidate.label_scores - previous.label_scores) <= 0:
                 return
             previous = candidate
 

@@ -57,7 +57,7 @@ def _sizes(n_components: Ints, classes: pd.Index) -> str:
 
 
 def component_lines(posterior: MixturePosterior, design: Design, classes: pd.Index) -> list[str]:
-    """Each one's share of its class, and its centre in the features that best tell the class's components apart."""
+    """Each one's share of its class, and its centre in the features that best tell it from the others."""
     parameters, (weights,) = posterior.typical
     d = len(design.numeric)
     mean = parameters.mean[0]
@@ -68,9 +68,9 @@ def component_lines(posterior: MixturePosterior, design: Design, classes: pd.Ind
         shares = weights[own]
         if len(shares) == 1:
             continue
-        between_over_within = shares @ (mean[own] - shares @ mean[own]) ** 2 / (shares @ variance[own])
-        telling = np.argsort(-between_over_within[:d], kind="stable")[:_TELLING_FEATURES]
+        standardised = (mean[own] / np.sqrt(shares @ variance[own]))[:, :d]
         for number, share in enumerate(shares[:_MOST_NAMED_COMPONENTS]):
+            telling = _telling_features(standardised, number)
             near = [f"{quoted(design.names[j])} near {_rounded(centres[own][:, j], number)}" for j in telling]
             lines.append(", ".join([f"{quoted(label)}, component {number}: {share:.0%} of the class", *near]))
         rest = shares[_MOST_NAMED_COMPONENTS:]
@@ -81,6 +81,13 @@ def component_lines(posterior: MixturePosterior, design: Design, classes: pd.Ind
     if len(lines) > _MOST_LINES:
         return [*lines[: _MOST_LINES - 1], "and more in the other classes"]
     return lines
+
+
+def _telling_features(centres: Floats, number: int) -> Ints:
+    """Those in which one of a class's `centres` `(G, d)` differs most from the nearest other, in their order."""
+    gaps = np.delete(centres - centres[number], number, axis=0) ** 2
+    to_nearest = gaps[gaps.sum(axis=1).argmin()]
+    return np.sort(np.argsort(-to_nearest, kind="stable")[:_TELLING_FEATURES])
 
 
 def _rounded(centres: Floats, number: int) -> str:
