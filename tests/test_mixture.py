@@ -81,7 +81,7 @@ def test_it_learns_the_sub_types(fit):
     errors = (posterior["component_mean"] - CENTRES * UNITS) / posterior["component_mean"].std(
         ["chain", "draw"]
     )
-    assert abs(errors.mean(["chain", "draw"])).max() < 3
+    assert abs(errors.mean(["chain", "draw"])).max() < 3.5  # the largest of eight
     weights = posterior["component_weight"].mean(["chain", "draw"])
     np.testing.assert_allclose(weights, [0.5, 0.3, 0.2, 1], atol=0.06)
     assert "'well', component 2: " in str(fit)
@@ -297,6 +297,19 @@ def test_no_component_stands_for_few_rows():
         assert mode.moments.mean[:, 0].max() < 39
 
 
+@pytest.mark.parametrize("covariance", ["full", "diagonal"])
+def test_no_component_gives_away_the_only_row_that_has_a_value(covariance):
+    table = patients(300)
+    is_left = (table["state"] == "well") & (table["a"] < -1)
+    table["c"] = np.random.default_rng(0).normal(size=300)
+    table.loc[is_left, "c"] = 0.0 if covariance == "full" else np.nan
+    table.loc[table["a"].idxmin(), "c"] = 0.123
+    moments = fitted(table, SIZES, covariance)._fitted.model.posterior.modes[0].moments
+    left = moments.mean[:, 0].argmin()
+    assert abs(moments.mean[left, 2] - 0.123) > 0.01
+    assert covariance == "diagonal" or not moments.scatter[left, 2, :2].any()
+
+
 def test_a_row_without_a_label_may_join_any_class():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2, 60))
@@ -323,7 +336,7 @@ def test_the_value_of_measuring_is_that_of_quadrature(fit):
 def test_theory_is_numerical_or_refused(fit):
     truth = true_components(patients(20_000, 8))[:, 3]
     assert float(fit.bayes_error()) == pytest.approx(np.minimum(truth, 1 - truth).mean(), abs=0.012)
-    assert fit.regions("a")["action"].tolist() == ["well", "ill", "well"]
+    assert fit.regions(feature="a")["action"].tolist() == ["well", "ill", "well"]
     assert fit.plug_in().predict_proba(PROBES).sub(fit.predict_proba(PROBES)).abs().max(axis=None) < 0.02
     assert fit.decide(PROBES, LOSS).explain() is not None
     for closed_form in (fit.boundary, fit.fisher, fit.chernoff_bound, lambda: fit.density("ill")):

@@ -14,7 +14,10 @@ from pmdecide._models.fitted import FittedModel
 NO_ROWS = "training rows"  # the topic that stands in for the checks that need them
 _LEAST_CLASS_ROWS = 10  # fewer leave even one feature's spread in doubt by a quarter
 _CLASSES_NAMED = 6
-_GIBBS_REMEDY = "Fit again with more `draws`, or drop the columns that are mostly missing. A `Mixture` may need fewer components."
+_GIBBS_REMEDY = (
+    "Fit again with more `draws`, or drop the columns that are mostly missing. A `Mixture` may need fewer "
+    "components."
+)
 
 
 def examine(fitted: FittedModel) -> dict[str, Verdict]:

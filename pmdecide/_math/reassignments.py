@@ -13,7 +13,7 @@ import numpy as np
 
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.completion import COMPONENT_COUNT, Guess
-from pmdecide._math.components import class_sums, within_classes
+from pmdecide._math.components import class_moments, class_sums, within_classes
 from pmdecide._math.conjugate import Conjugate
 from pmdecide._math.disclosure import FEWEST_ROWS
 from pmdecide._math.noise import Noise
@@ -30,6 +30,11 @@ class ComponentDraws(NamedTuple):
 
     parameters: Parameters
     weights: Floats
+
+    def of_classes(self, classes: Ints) -> tuple[Floats, Floats]:
+        """Each whole class's means and standard deviations, `(S, K, d)`."""
+        mean, variance = class_moments(self.weights, self.parameters.mean, self.parameters.sd**2, classes)
+        return mean, np.sqrt(variance)
 
 
 def drawn_weights(counts: Floats, classes: Ints, rng: np.random.Generator) -> Floats:
@@ -74,17 +79,31 @@ class Reassignments:
     stretch: Floats
 
     @classmethod
-    def of(cls, partitions: Sequence[Partition], prior: Conjugate, noise: Noise) -> Self:
-        """How the posteriors given these aligned `partitions` deviate from their average."""
-        counts = np.array([partition.counts + COMPONENT_COUNT for partition in partitions])
+    def of(cls, partitions: Sequence[Partition], mode: Partition, prior: Conjugate, noise: Noise) -> Self:
+        """How the posteriors given these `partitions`, aligned with `mode`, deviate from their average."""
         centres = [_blurred_centre(prior.update(partition.moments), noise) for partition in partitions]
         mean = np.concatenate([centre.mean for centre in centres])
         factor = np.concatenate([centre.factor for centre in centres])
-        if centres[0].independent:
-            stretch = factor / factor.mean(axis=0) - 1
+        counts = np.array([partition.counts + COMPONENT_COUNT for partition in partitions])
+        growth = counts / counts.mean(axis=0) - 1
+        average = Parameters(mean.mean(axis=0, keepdims=True), factor.mean(axis=0, keepdims=True))
+        found = ComponentDraws(Parameters(mean, factor), within_classes(counts.T, mode.classes).T)
+        moves = cls._between(average, found.parameters, growth)
+
+        typical = prior.update(mode.moments).typical()
+        every = np.arange(len(partitions))
+        weights = within_classes((mode.weights * (1 + growth)).T, mode.classes).T
+        moved = ComponentDraws(moves.applied(every, typical[np.zeros_like(every)], typical), weights)
+        at_mode = ComponentDraws(typical, mode.weights[None])
+        return cls._between(typical, _with_class_moments(moved, found, at_mode, mode.classes), growth)
+
+    @classmethod
+    def _between(cls, origin: Parameters, ends: Parameters, growth: Floats) -> Self:
+        if origin.independent:
+            stretch = ends.factor / origin.factor - 1
         else:
-            stretch = np.tril(np.linalg.solve(factor.mean(axis=0), factor)) - np.eye(mean.shape[-1])
-        return cls(counts / counts.mean(axis=0) - 1, mean - mean.mean(axis=0), stretch)
+            stretch = np.tril(np.linalg.solve(origin.factor, ends.factor)) - np.eye(ends.mean.shape[-1])
+        return cls(growth, ends.mean - origin.mean, stretch)
 
     def __len__(self) -> int:
         return len(self.growth)
@@ -115,6 +134,26 @@ def _blurred_centre(posterior: Conjugate, noise: Noise) -> Parameters:
     draw = posterior.sample(1, noise)
     mean = centre.mean + _BLUR * (draw.mean - centre.mean)
     return Parameters(mean, centre.factor + _BLUR * (draw.factor - centre.factor))
+
+
+def _with_class_moments(
+    moved: ComponentDraws, found: ComponentDraws, at_mode: ComponentDraws, classes: Ints
+) -> Parameters:
+    """The `moved` components, with each class shifted and scaled to vary as little as those `found` did.
+
+    Passing rows between components leaves a class's mean and variance alone. But moves that were found
+    far from the mode no longer cancel exactly once they are laid around it.
+    """
+    mean, sd = moved.of_classes(classes)
+    found_mean, found_sd = found.of_classes(classes)
+    mode_mean, mode_sd = at_mode.of_classes(classes)
+    wanted_mean = mode_mean + found_mean - found_mean.mean(axis=0)
+    parameters = moved.parameters
+    if parameters.shared:  # so no class can be scaled by itself
+        return replace(parameters, mean=parameters.mean + (wanted_mean - mean)[:, classes])
+    scale = (mode_sd * found_sd / found_sd.mean(axis=0) / sd)[:, classes]
+    factor = parameters.factor * (scale if parameters.independent else scale[..., None])
+    return Parameters(wanted_mean[:, classes] + scale * (parameters.mean - mean[:, classes]), factor)
 
 
 def draw_components(

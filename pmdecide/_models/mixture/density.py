@@ -48,10 +48,9 @@ class MixtureDensity(FeatureDensity):
         """Each class's ellipsoid has the mean and the covariance of its components together."""
         parameters, weights = self.posterior.typical
         classes = self.posterior.classes
-        variances = np.broadcast_to(parameters.sd**2, parameters.mean.shape)
-        mean, variance = class_moments(weights, parameters.mean, variances, classes)
+        mean, sd = self.posterior.typical.of_classes(classes)
         if parameters.independent:
-            return Outline(self.model.design, Parameters(mean, np.sqrt(variance)))
+            return Outline(self.model.design, Parameters(mean, sd))
         offsets = parameters.mean[0] - mean[0, classes]
         about_class = parameters.covariance[0] + offsets[:, :, None] * offsets[:, None, :]
         covariance = class_sums(weights[0, :, None, None] * about_class, classes)

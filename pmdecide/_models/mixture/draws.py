@@ -77,19 +77,16 @@ class MixtureDraws(Draws):
         parameters = self.components.parameters
         return np.broadcast_to(parameters.sd, parameters.mean.shape)
 
-    def _by_class(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        """The classes' means and variances `(S, K, d)`, from the components' `(S, C, d)`."""
-        return class_moments(self.components.weights, mean, variance, self._posterior.classes)
-
     def feature_moments(self, value_range: Floats) -> tuple[Floats, Floats]:
         design = self.model.design
         d = len(design.numeric)
         mean = self.components.parameters.mean[..., :d]
-        return self._by_class(*marginal_moments(mean, self._sd[..., :d], None, design.transform, value_range))
+        moments = marginal_moments(mean, self._sd[..., :d], None, design.transform, value_range)
+        return class_moments(self.components.weights, *moments, self._posterior.classes)
 
     @cached_property
     def _class_moments(self) -> tuple[Floats, Floats]:
-        return self._by_class(self.components.parameters.mean, self._sd**2)
+        return self.components.of_classes(self._posterior.classes)
 
     def parameter_variables(self) -> dict[str, PosteriorVariable]:
         """The weights come first, as `az.summary` needs every variable's dimensions in the order first met."""
@@ -111,7 +108,7 @@ class MixtureDraws(Draws):
         variables = {
             "component_weight": variable(("component",), lambda: self.components.weights),
             "mean": variable(("class", "feature"), lambda: self._class_moments[0]),
-            "sd": variable(("class", "feature"), lambda: np.sqrt(self._class_moments[1])),
+            "sd": variable(("class", "feature"), lambda: self._class_moments[1]),
             "component_mean": variable(dims, lambda: self.components.parameters.mean),
             "component_sd": variable(dims, lambda: self._sd),
         }

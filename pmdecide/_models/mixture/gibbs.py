@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 
 from pmdecide._math.blocks import progress
-from pmdecide._math.components import class_moments
 from pmdecide._math.noise import Noise
 from pmdecide._math.partition import MixtureRows, Partition
 from pmdecide._math.reassignments import Reassignments, draw_components, gibbs_partitions
@@ -67,7 +66,7 @@ class GibbsSampler:
                 endless = gibbs_partitions(prior, mode, self.rows, Noise(number, chain))
                 after_warm_up = islice(endless, int(_WARM_UP_SHARE * sweeps), None, sweeps // n_kept)
                 kept += [partition.aligned_with(mode) for partition in islice(after_warm_up, n_kept)]
-            moves.append(Reassignments.of(kept, prior, Noise(number, n_each)))
+            moves.append(Reassignments.of(kept, mode, prior, Noise(number, n_each)))
         return tuple(moves)
 
     def _sweeps(self, n_chains: int) -> int:
@@ -86,18 +85,19 @@ def gibbs_troubles(
 ) -> tuple[str, ...]:
     """Signs that the chains have not mixed, in what no labelling of the components can change.
 
-    That is each class's mean and standard deviation. Where components only piece a shape together, the
-    chains wander along it and never agree on the pieces. That is no fault: the draws hold what they differ by.
+    That is each class's mean and standard deviation, measured from the chain's own mode. Where components
+    only piece a shape together, the chains wander along it and never agree on the pieces. The draws hold
+    what they differ by.
     """
     n_each = _chains_per_mode(len(modes))
     n_draws = n_each * _EXAMINED_DRAWS
     by_mode = []
     for number, (mode, own_moves) in enumerate(zip(modes, moves, strict=True)):
         in_order = np.arange(n_draws) * len(own_moves) // n_draws
-        parameters, weights = draw_components(prior.posterior(mode), mode, own_moves, in_order, Noise(number))
-        by_mode.append(class_moments(weights, parameters.mean, parameters.sd**2, mode.classes))
+        draws = draw_components(prior.posterior(mode), mode, own_moves, in_order, Noise(number))
+        by_mode.append([moment - moment.mean(axis=0) for moment in draws.of_classes(mode.classes)])
     shape = len(modes) * n_each, _EXAMINED_DRAWS, -1
-    means, variances = zip(*by_mode, strict=True)
+    means, sds = zip(*by_mode, strict=True)
     dims = ("chain", "draw", "entry")
-    variables = {"mean": (dims, np.reshape(means, shape)), "sd": (dims, np.sqrt(variances).reshape(shape))}
+    variables = {"mean": (dims, np.reshape(means, shape)), "sd": (dims, np.reshape(sds, shape))}
     return convergence_troubles(xr.Dataset(variables), limits=GIBBS_LIMITS)

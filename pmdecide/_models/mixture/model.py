@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
+from pmdecide._data.concealing import concealed
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, summarise_data
 from pmdecide._data.features import Block
 from pmdecide._data.folds import fold_numbers
@@ -21,6 +22,7 @@ from pmdecide._models.convergence import Chains, Sampler
 from pmdecide._models.gaussian.statistics import Effort
 from pmdecide._models.leave_one_out import LeaveOneOut
 from pmdecide._models.mixture import stored, wording
+from pmdecide._models.mixture.concealing import concealed_modes
 from pmdecide._models.mixture.density import MixtureDensity
 from pmdecide._models.mixture.draws import MixtureDraws
 from pmdecide._models.mixture.gibbs import GibbsSampler, gibbs_troubles
@@ -73,14 +75,15 @@ class MixtureModel(ClassModel):
         sampler = GibbsSampler(spec.prior, modes, rows, sampling)
         posterior = MixturePosterior(spec.prior, modes, Deferred(sampler.run) if sampler.is_needed else None)
         if len(sample) < len(source):
-            posterior = posterior.moved_to(refined(spec, modes, source, sampling.progress_label("Fitting")))
+            modes = refined(spec, modes, source, sampling.progress_label("Fitting"))
+            posterior = posterior.moved_to(modes)
         return cls(
             classes=source.classes,
             design=spec.design,
             prevalence=prevalence,
             levels=spec.levels(summary),
             calibration=calibration,
-            posterior=posterior,
+            posterior=replace(posterior, modes=concealed_modes(modes, rows, spec.prior)),
             n_starts=spec.n_starts,
             effort=spec.effort,
         )
@@ -215,7 +218,7 @@ class FoldFits:
         models = []
         for fold in progress(range(len(occupied)), len(occupied), progress_label):
             others = dataset.take(np.flatnonzero(folds != fold))
-            summary = summarise_data(others)
+            others, summary, _ = concealed(others, summarise_data(others), adapts=False)
             start = None if like is None else like.models[fold]
             prevalence = default_prevalence(summary)
             models.append(MixtureModel.fit(spec, others, summary, quiet, prevalence, Calibration(), start))

@@ -17,6 +17,7 @@ from pmdecide._math.completion import largest_change
 from pmdecide._math.moments import Moments, rows_by_class
 from pmdecide._math.partition import MixtureRows, Partition
 from pmdecide._models.gaussian.statistics import Effort
+from pmdecide._models.mixture.concealing import blurred
 from pmdecide._models.mixture.em import Climber
 from pmdecide._models.mixture.member_spec import MixtureSpec
 
@@ -81,6 +82,7 @@ def find_modes(spec: MixtureSpec, rows: MixtureRows, start: Partition | None = N
         found += [climber.from_k_means(n_components, seed, spec.effort) for seed in range(1, spec.n_starts)]
     best, *others = _good_modes(found, climber)
     best = best.largest_first()
+    others = [blurred(other, rows, spec.prior, seed) for seed, other in enumerate(others)]
     return (best, *(other.aligned_with(best) for other in others))
 
 
