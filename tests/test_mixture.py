@@ -103,6 +103,14 @@ def test_a_gap_is_found_among_irrelevant_features():
     assert "1 component in 'ill', 3 in 'well'" in fitted(patients(600, 1).join(noise)).assumptions
 
 
+def test_sub_types_are_found_in_a_wide_table():
+    rng = np.random.default_rng(0)
+    kinds = np.arange(150) % 3
+    x = rng.normal(size=(150, 400)) + 0.7 * rng.normal(size=(3, 400))[kinds]
+    fit = fitted(pd.DataFrame(x).assign(state=np.where(kinds, "well", "ill")), None, "diagonal")
+    assert "1 component in 'ill', 2 in 'well'" in fit.assumptions
+
+
 def test_component_proba_is_near_the_truth_and_sums_to_the_classes(fit):
     new = with_gaps(patients(300, 5), 0.1, target="state").rename(index=str)
     found = fit.component_proba(new)
@@ -193,15 +201,15 @@ def test_the_draws_agree_with_nuts(monkeypatch):
     x = rng.normal([-1.7] * 130 + [1.7] * 70 + [0.0] * 40)
     table = pd.DataFrame({"x": x, "state": ["well"] * 200 + ["ill"] * 40})
     fit = fitted(table, {"well": 2, "ill": 1}, "diagonal")
-    options = {"chains": 1, "tune": 60, "draws": 240, "nuts_sampler": "pymc", "progressbar": False}
-    nuts = pm.sample(model=fit.model, random_seed=1, compile_kwargs={"mode": REWRITTEN}, **options).posterior
+    options = {"chains": 1, "tune": 300, "draws": 1500, "nuts_sampler": "pymc", "progressbar": False}
+    nuts = pm.sample(model=fit.model, random_seed=1, **options).posterior
     if nuts["component_mean"].sel(component="well:0").mean() > 0:  # it switched the labels while tuning
         nuts = nuts.isel(component=[0, 2, 1]).to_dataset().assign_coords(component=nuts["component"].values)
     for name in ("component_mean", "component_sd", "component_weight", "mean", "sd"):
         ours, theirs = (tree[name].stack(sample=("chain", "draw")) for tree in (fit.idata.posterior, nuts))
         spread = theirs.std("sample").where(lambda sd: sd > 1e-9)
-        assert abs((ours.mean("sample") - theirs.mean("sample")) / spread).max() < 0.5, name
-        assert abs(np.log(ours.std("sample") / spread)).max() < 0.3, name
+        assert abs((ours.mean("sample") - theirs.mean("sample")) / spread).max() < 0.35, name
+        assert abs(np.log(ours.std("sample") / spread)).max() < 0.2, name
     if_components_were_known = 1 / np.sqrt(70)
     assert (
         fit.idata.posterior["component_mean"].sel(component="well:1").std() > 1.2 * if_components_were_known

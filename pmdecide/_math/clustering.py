@@ -15,6 +15,10 @@ _LEAST_WITHIN_SHARE = 0.02  # of the variance along a cut; a feature with two va
 # A cut through the middle of a normal loses 0.19 nats a row. A little more is added back, so that the
 # larger of two clusters without a gap is cut first.
 _ALLOWANCE = 0.25
+# Past so many features, a whole covariance would take longer than EM does with independent ones.
+_MOST_FEATURES = 100
+_SUBSPACE_SIZE = 10
+_SUBSPACE_STEPS = 3
 _LLOYD_STEPS = 8  # EM does the rest
 _LEAST_DISTINCT_SHARE = 0.5  # of a feature's values; with more ties, its gaps are only those of rounding
 
@@ -60,8 +64,9 @@ def _projections(centred: Floats, shares: Floats) -> Floats:
     The last two find a gap that no large variance betrays (Peña and Prieto, 2001).
     """
     d, n_rows = centred.shape
-    variances, axes = np.linalg.eigh((centred * shares) @ centred.T)
-    principal = axes.T @ centred
+    reduced = centred if d <= _MOST_FEATURES else _leading_subspace(centred, shares).T @ centred
+    variances, axes = np.linalg.eigh((reduced * shares) @ reduced.T)
+    principal = axes.T @ reduced
     n_distinct = 1 + np.count_nonzero(np.diff(np.sort(centred, axis=1), axis=1), axis=1)
     is_continuous = n_distinct > _LEAST_DISTINCT_SHARE * n_rows
     projections = [principal[-_PRINCIPAL_AXES:], centred[is_continuous]]
@@ -72,6 +77,14 @@ def _projections(centred: Floats, shares: Floats) -> Floats:
         _, by_kurtosis = np.linalg.eigh(weighted @ white.T)
         projections += [weighted.sum(axis=1) @ white, by_kurtosis[:, 0] @ white]
     return np.vstack(projections)
+
+
+def _leading_subspace(centred: Floats, shares: Floats) -> Floats:
+    """An orthonormal basis `(d, m)` near the first principal axes, by subspace iteration from some rows."""
+    basis = centred[:, np.linspace(0, len(shares) - 1, _SUBSPACE_SIZE).astype(int)]
+    for _ in range(_SUBSPACE_STEPS):
+        basis, _ = np.linalg.qr(centred @ (shares[:, None] * (centred.T @ basis)))
+    return basis
 
 
 def k_means(z: Floats, weights: Floats, n_clusters: int, rng: np.random.Generator) -> Ints:

@@ -196,6 +196,13 @@ class ClassModel(ABC):
             for_blocks(scale, len(dataset), rows_per_block(len(dataset.schema.features)))
         return scores
 
+    def reliance(self, encoded: Block) -> Floats | None:
+        """How far an average of models should rely on it for each row, from 0 to 1; None if wholly.
+
+        A model that cannot integrate missing cells out exactly leaves rows with many to those that can.
+        """
+        return None
+
     def replicates(self, block: Block, prevalence: Floats | None = None) -> Floats | None:
         """`probabilities` as B parts of a sampler's draws would give them, `(K, n, B)`; None if exact."""
         return None
@@ -313,6 +320,7 @@ class Draws(ABC):
 
     def levels(self, factor: int) -> Floats:
         """P(level | class) for the design's factor at this position, `(K, L, S)`."""
+        self.refuse_too_many(self.model.levels[factor].mean.size)
         rng = self.sampling.rng(Stream.LEVELS, self.model.design.factors[factor])
         return self.model.levels[factor].sample(self.sampling.size, rng)
 
@@ -350,11 +358,9 @@ class Draws(ABC):
         shares = self.prevalence if prevalence is None else prevalence
         return class_probabilities(scores, shares, self.inverse_temperature)
 
-    def refuse_too_many(self) -> None:
-        """Refuse joint draws that would not fit in memory."""
-        self.sampling.refuse_too_many(
-            self.n_parameters, len(self.model.numeric_columns), len(self.model.classes)
-        )
+    def refuse_too_many(self, n_numbers: int) -> None:
+        """Refuse joint draws, of so many numbers each, that would not fit in memory."""
+        self.sampling.refuse_too_many(n_numbers, len(self.model.numeric_columns), len(self.model.classes))
 
     def variables(self) -> dict[str, PosteriorVariable]:
         """Every variable of its tree, by name."""
@@ -375,7 +381,8 @@ class Draws(ABC):
         """The draws for ArviZ: all variables, or those with these `names`."""
         variables = {name: one for name, one in self.variables().items() if names is None or name in names}
         if any(variable.needs_parameters for variable in variables.values()):
-            self.refuse_too_many()
+            self.refuse_too_many(self.n_parameters)
+        self.refuse_too_many(sum(one.size for one in variables.values() if not one.needs_parameters))
         posterior = posterior_dataset(variables, self.sampling)
         posterior.attrs["sampler"] = ", ".join(self.model.samplers)
         return xr.DataTree.from_dict({"posterior": posterior})

@@ -8,6 +8,7 @@ from pmdecide._data.concealing import concealed
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, summarise_data
 from pmdecide._data.screening import find_outliers
 from pmdecide._data.weighing import weighed
+from pmdecide._limits import refuse_too_many_features, refuse_too_many_levels
 from pmdecide._messages import listed, quoted
 from pmdecide._models.auto.spec import Auto
 from pmdecide._models.base import ModelSpec
@@ -16,6 +17,17 @@ from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.sampling import Sampling
 
 _SAMPLERS = ("auto", "exact", "nuts")
+_ARGUMENTS = ("model", "weights", "groups", "draws", "chains", "sampler", "random_seed", "progressbar")
+_NUTS_ARGUMENTS = {
+    "tune",
+    "target_accept",
+    "cores",
+    "nuts_sampler",
+    "nuts",
+    "init",
+    "initvals",
+    "idata_kwargs",
+}
 
 
 def read_spec(model: object) -> ModelSpec:
@@ -30,16 +42,19 @@ def uses_nuts(spec: ModelSpec, sampler: object, options: Mapping[str, object]) -
     if sampler not in _SAMPLERS:
         raise ValueError(
             f"`sampler` must be one of {listed(_SAMPLERS)}, not {quoted(sampler)}. To choose an implementation of "
-            "NUTS, pass `nuts_sampler=`."
+            "NUTS, pass `sampler='nuts'` and `nuts_sampler=`."
         )
     if sampler == "exact" and spec._needs_nuts:
         raise ValueError(f"{spec!r} is not conjugate, so it has no exact sampler. Leave `sampler` at 'auto'.")
     nuts = sampler == "nuts" or spec._needs_nuts
     if options and not nuts:
-        raise TypeError(
-            f"`fit` has no argument {listed(options)}. Other arguments go to `pm.sample`, but this model needs no "
-            "NUTS; pass `sampler='nuts'` to use it anyway."
-        )
+        remedy = f"Leave it out, or use one of {listed(_ARGUMENTS, len(_ARGUMENTS))}."
+        if set(options) <= _NUTS_ARGUMENTS:
+            how = "name a model and pass" if spec._adapts else "pass"
+            remedy = (
+                f"This model needs no NUTS, so leave it out; or {how} `sampler='nuts'` to use NUTS anyway."
+            )
+        raise TypeError(f"`fit` has no argument {listed(options)}. {remedy}")
     return nuts
 
 
@@ -52,6 +67,8 @@ def fit_spec(
     conceal: bool = True,
 ) -> FittedModel:
     """By NUTS if there are `nuts_options`, even empty ones. That needs the rows in memory."""
+    refuse_too_many_features(len(source.schema.numeric), len(source.classes))
+    refuse_too_many_levels(sum(map(len, source.schema.categorical.values())), len(source.classes))
     source, summary, notes = weighed(source, summarise_data(source), weights_are_counts=not spec._adapts)
     if spec._adapts:
         with_blanks = with_telling_blanks(source)

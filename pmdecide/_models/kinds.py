@@ -4,6 +4,7 @@ from pmdecide._models.auto.spec import Auto
 from pmdecide._models.ensemble.model import Ensemble
 from pmdecide._models.gaussian.conjugate import ConjugateModel
 from pmdecide._models.gaussian.known import KnownModel
+from pmdecide._models.kernel.model import KernelModel
 from pmdecide._models.mixture.model import MixtureModel
 from pmdecide._models.mixture.spec import Mixture
 from pmdecide._models.named import Gaussian, StudentT
@@ -14,6 +15,7 @@ __all__ = [
     "ConjugateModel",
     "Ensemble",
     "Gaussian",
+    "KernelModel",
     "KnownModel",
     "Mixture",
     "MixtureModel",

@@ -25,6 +25,7 @@ class PosteriorVariable(NamedTuple):
     coords: Mapping[str, np.ndarray]
     draw: Callable[[], Floats]
     needs_parameters: bool = False
+    is_new: bool = False  # whether `draw` makes an array that nothing else holds, and so needs no copy
 
     @property
     def size(self) -> int:
@@ -37,7 +38,7 @@ def posterior_dataset(variables: Mapping[str, PosteriorVariable], sampling: Samp
     coords = {"chain": np.arange(sampling.chains), "draw": np.arange(sampling.draws)}
     arrays = {}
     for name, variable in variables.items():
-        values = _copied(variable.draw())
+        values = variable.draw() if variable.is_new else _copied(variable.draw())
         arrays[name] = ("chain", "draw", *variable.coords), values.reshape(*sampling.shape, *values.shape[1:])
         coords |= variable.coords
     return xr.Dataset(arrays, coords, {"inference_library": "pmdecide", "sample_dims": ["chain", "draw"]})
@@ -46,4 +47,9 @@ def posterior_dataset(variables: Mapping[str, PosteriorVariable], sampling: Samp
 def _copied(values: Floats) -> Floats:
     """A copy. What is repeated by broadcasting stays so, which takes no memory and is read-only."""
     distinct = values[tuple(slice(None) if stride else slice(1) for stride in values.strides)].copy()
-    return distinct if distinct.shape == values.shape else np.broadcast_to(distinct, values.shape)
+    return repeated(distinct, values.shape)
+
+
+def repeated(values: Floats, shape: tuple[int, ...]) -> Floats:
+    """`values` themselves if they have this `shape`, and otherwise a read-only view that has."""
+    return values if values.shape == shape else np.broadcast_to(values, shape)

@@ -1,14 +1,10 @@
 """The report's plots, each as the address of an image that holds it whole."""
 
-import warnings
 from base64 import b64encode
 from collections.abc import Callable
-from io import BytesIO
 
-import matplotlib.style
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 
 from pmdecide._drawing.line import draw_risks
@@ -20,26 +16,30 @@ from pmdecide._drawing.results import (
     draw_sensitivity,
 )
 from pmdecide._drawing.scene import Scene, feature_view, plane_view
+from pmdecide._drawing.style import default_settings
+from pmdecide._drawing.svg import as_svg
 from pmdecide._math.disclosure import are_few
-from pmdecide._messages import DataWarning
+from pmdecide._messages import without_data_warnings
 from pmdecide._public.evaluation import Evaluation
 from pmdecide._public.sensitivity import Sensitivity
 from pmdecide._report.subject import Subject
 from pmdecide._types import Label
 
-_STYLE = {
-    "svg.fonttype": "none",  # text stays text, in whatever script the browser has a font for
-    "svg.hashsalt": "pmdecide",  # the same report gives the same file
-    "font.size": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
-
 # Inches: the width of the page's text.
 _WIDTH = 8.6
 
+# Pictures are drawn this much too large, and the page shrinks them: type of 10 points then reads as 9.5.
+_ENLARGEMENT = 10 / 9.5
+
+# Regions, bands and boundaries are pixels. As outlines, they can take megabytes.
+_ZORDER_ABOVE_REGIONS = 2.25
+_DOTS_PER_INCH = 150
+
 # With more classes, ellipses and bands would bury the regions.
 _MOST_CLASSES_IN_DETAIL = 12
+
+# Classes × features². Past this, finding the plane to draw takes more time and memory than the rest of the page.
+_MOST_COVARIANCE_NUMBERS = 5_000_000
 
 # The lines that fit in a picture of modest height.
 _MOST_CONSTANT_POLICIES = 8
@@ -52,6 +52,7 @@ class Pictures:
     Attributes:
         n_features: The number of numeric features in the model's density; zero if it has none.
         shows_ellipses: Whether regions in a plane come with the classes' ellipses and the boundaries' bands.
+        is_too_wide: Whether the features and classes are too many for a picture of the regions.
     """
 
     def __init__(self, subject: Subject) -> None:
@@ -59,6 +60,7 @@ class Pictures:
         model = None if subject.fitted is None else subject.fitted.model
         self.n_features = 0 if model is None or model.density is None else len(model.numeric_columns)
         self.shows_ellipses = len(subject.classes) <= _MOST_CLASSES_IN_DETAIL
+        self.is_too_wide = len(subject.classes) * self.n_features**2 > _MOST_COVARIANCE_NUMBERS
 
     @property
     def gives_rows_away(self) -> bool:
@@ -101,19 +103,18 @@ class Pictures:
         prevalence = None if problem.prevalence is None else pd.Series(problem.prevalence, fitted.classes)
         if self.n_features == 1:
             return draw_risks(Scene(feature_view(fitted, None, 1, problem.loss, prevalence)), ax)
+        ax.set_axisbelow(False)  # the axes' labels stay text
+        ax.set_rasterization_zorder(_ZORDER_ABOVE_REGIONS)
         scene = Scene(plane_view(fitted, None, problem.loss, prevalence), with_rows=False)
         return draw_regions(scene, ellipses=self.shows_ellipses, uncertainty=self.shows_ellipses, ax=ax)
 
 
 def _image(draw: Callable[[Axes], Axes], height: float) -> str:
     """What `draw` puts on axes of this height in inches, as the address of an SVG image."""
-    file = BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        warnings.simplefilter("ignore", DataWarning)  # the page itself says if draws did not converge
-        figure = Figure((_WIDTH, height), layout="constrained")
-        ax = draw(figure.add_subplot())
-        for regions in ax.findobj(ContourSet):  # as outlines, they can take megabytes
-            regions.set_rasterized(True)
-        figure.savefig(file, format="svg", dpi=160, metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{b64encode(file.getvalue()).decode()}"
+    with default_settings(), without_data_warnings():  # the page itself says if draws did not converge
+        figure = Figure((_ENLARGEMENT * _WIDTH, _ENLARGEMENT * height), layout="constrained")
+        ax = figure.add_subplot()
+        ax.spines[["top", "right"]].set_visible(False)
+        draw(ax)
+        svg = as_svg(figure, _DOTS_PER_INCH)
+    return f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"

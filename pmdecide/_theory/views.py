@@ -16,7 +16,9 @@ from pmdecide._data.features import LARGEST_VALUE, Block
 from pmdecide._data.frames import tidy
 from pmdecide._data.levels import MISSING
 from pmdecide._data.schema import IS_FILLED
+from pmdecide._decisions.labelling import as_cells
 from pmdecide._decisions.loss import LossLike
+from pmdecide._limits import MOST_COVARIANCE_NUMBERS
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import in_parallel, rows_per_block, slices
 from pmdecide._math.directions import fisher_directions
@@ -176,6 +178,11 @@ class FisherPlane(Axes):
     def through(cls, fitted: FittedModel) -> Self:
         """In the space of all the model's numeric features, of which there must be two or more."""
         n_numeric = len(outline(fitted).design.numeric)
+        if len(fitted.classes) * n_numeric**2 > MOST_COVARIANCE_NUMBERS:
+            raise ValueError(
+                f"Fisher's plane through {n_numeric:,} features would take too much memory. Name two features, "
+                "as in `plots.decision_regions(fit, features=[...])`."
+            )
         return cls.of(fitted, None, max(n_numeric, 2))
 
     @property
@@ -276,4 +283,5 @@ def region_table(
     view = View.of(axes, loss, prevalence)
     cuts, chosen = view.regions()
     start = 0.0 if axes.floor[0] == 0 else -np.inf
-    return pd.DataFrame({"low": [start, *cuts], "high": [*cuts, np.inf], "action": view.actions.take(chosen)})
+    actions = as_cells(view.actions, chosen, pd.RangeIndex(len(chosen)))
+    return pd.DataFrame({"low": [start, *cuts], "high": [*cuts, np.inf], "action": actions}, copy=False)

@@ -4,7 +4,9 @@ They are written for the compiler as well as for the reader. Work arrays are mad
 and an innermost loop runs from zero over a contiguous view, so that it becomes vector instructions.
 """
 
+from pmdecide._math.kernels.basis_sums import add_bumps, add_ramps
 from pmdecide._math.kernels.compiling import inlined, kernel
+from pmdecide._math.kernels.hashing import mix_into
 from pmdecide._math.kernels.missing_cells import fill_missing, marginal_corrections
 from pmdecide._math.kernels.piecewise import broken_lines
 from pmdecide._math.kernels.softmax import normalise, shift_to_peak
@@ -12,12 +14,15 @@ from pmdecide._math.kernels.stratified import nth_of_class
 from pmdecide._math.kernels.triangular import invert_lower, squared_distances
 
 __all__ = [
+    "add_bumps",
+    "add_ramps",
     "broken_lines",
     "fill_missing",
     "inlined",
     "invert_lower",
     "kernel",
     "marginal_corrections",
+    "mix_into",
     "normalise",
     "nth_of_class",
     "shift_to_peak",

@@ -33,7 +33,7 @@ def assumptions(spec: MemberSpec, heavy_tailed: bool, inverse_temperature: float
 
 
 def design_words(design: Design, inverse_temperature: float) -> list[str]:
-    """How a model sees the columns, and how far it trusts them."""
+    """What is done to the features, and to their evidence."""
     words = _transform_words(design) + _categorical_words(design)
     if inverse_temperature != 1:
         words.append(f"evidence weighted by {inverse_temperature:.2f} for calibration")

@@ -10,17 +10,17 @@ from pmdecide._data.coordinates import coordinate
 from pmdecide._data.features import Block
 from pmdecide._math.arrays import Floats, Precision
 from pmdecide._math.blocks import rows_per_block, slices
-from pmdecide._math.categorical import add_level_scores, log_level_table
 from pmdecide._math.components import class_moments, log_class_sums
 from pmdecide._math.joint_draws import DrawnDensity, joint_density
 from pmdecide._math.marginals import marginal_moments
 from pmdecide._math.reassignments import ComponentDraws
 from pmdecide._models.base import ClassModel, Draws
 from pmdecide._models.gaussian.model import with_scales
+from pmdecide._models.level_draws import LevelDraws
 from pmdecide._models.mixture.posterior import MixturePosterior
 from pmdecide._models.mixture.wording import component_names
 from pmdecide._models.sampling import Sampling
-from pmdecide._models.tree import PosteriorVariable
+from pmdecide._models.tree import PosteriorVariable, repeated
 
 # Past this many numbers in all draws, log scores come from fewer draws, each of which serves several times.
 _MOST_SCORED_NUMBERS = 6_000_000
@@ -33,6 +33,7 @@ class MixtureDraws(Draws):
         super().__init__(model, sampling)
         self._posterior = posterior
         self._densities: dict[Precision, DrawnDensity] = {}
+        self._level_draws = LevelDraws(self)
 
     @property
     def n_parameters(self) -> int:
@@ -41,7 +42,7 @@ class MixtureDraws(Draws):
 
     @cached_property
     def components(self) -> ComponentDraws:
-        self.refuse_too_many()
+        self.refuse_too_many(self.n_parameters)
         return self._posterior.sample(self.sampling.size, self.sampling.noise())
 
     @cached_property
@@ -51,10 +52,6 @@ class MixtureDraws(Draws):
         if n_draws >= self.sampling.size:
             return self.components
         return self._posterior.sample(n_draws, self.sampling.noise())
-
-    @cached_property
-    def _log_level_tables(self) -> list[Floats]:
-        return [log_level_table(self.levels(factor)) for factor in range(len(self.model.levels))]
 
     def log_score(self, encoded: Block, joint: bool, precision: Precision) -> Floats:
         parameters, weights = self._scored
@@ -69,7 +66,7 @@ class MixtureDraws(Draws):
             scores[:, rows] = log_class_sums(terms, self._posterior.classes)
         if len(weights) < self.sampling.size:
             scores = scores.take(np.arange(self.sampling.size) % len(weights), axis=-1)
-        return add_level_scores(scores, self._log_level_tables, encoded.codes)
+        return self._level_draws.add_to(scores, encoded.codes, joint, precision)
 
     @property
     def _sd(self) -> Floats:
@@ -102,7 +99,7 @@ class MixtureDraws(Draws):
         def variable(dims: tuple[str, ...], draw: Callable[[], Floats]) -> PosteriorVariable:
             coords = {dim: labels[dim] for dim in dims}
             shape = (self.sampling.size, *map(len, coords.values()))
-            return PosteriorVariable(coords, lambda: np.broadcast_to(draw(), shape), needs_parameters=True)
+            return PosteriorVariable(coords, lambda: repeated(draw(), shape), needs_parameters=True)
 
         dims = ("component", "feature")
         variables = {

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._data.dataset import DataSource, DataSummary
+from pmdecide._limits import refuse_too_wide
 from pmdecide._math.arrays import CovarianceType, Ints
 from pmdecide._math.blocks import blas_threads
 from pmdecide._math.calibration import Calibration
 from pmdecide._messages import listed, quoted
 from pmdecide._models.base import ClassModel, ModelSpec
 from pmdecide._models.design import Design
-from pmdecide._models.gaussian.member_spec import refuse_too_wide
 from pmdecide._models.gaussian.pattern_calibration import Patterns
 from pmdecide._models.gaussian.priors import DataScale, is_correlated
 from pmdecide._models.gaussian.validation import ValidationSample
@@ -112,7 +112,7 @@ class Mixture(ModelSpec):
         if not design.size:  # only numbers can form components
             return self._one_gaussian()._fit(source, summary, sampling)
         if is_correlated(self.covariance):
-            refuse_too_wide(design, len(source.classes))
+            refuse_too_wide(design.size, len(source.classes))
         sample = sample_to_climb_on(source, summary)
         if self.transform:
             design = design.with_powers(self.transform, sample.labelled_block())
