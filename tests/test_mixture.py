@@ -346,7 +346,7 @@ def test_theory_is_numerical_or_refused(fit):
     assert float(fit.bayes_error()) == pytest.approx(np.minimum(truth, 1 - truth).mean(), abs=0.012)
     assert fit.regions(feature="a")["action"].tolist() == ["well", "ill", "well"]
     assert fit.plug_in().predict_proba(PROBES).sub(fit.predict_proba(PROBES)).abs().max(axis=None) < 0.02
-    assert fit.decide(PROBES, LOSS).explain() is not None
+    assert str(fit.decide(PROBES, LOSS).explain("p")).startswith("Why row 'p' gets")
     for closed_form in (fit.boundary, fit.fisher, fit.chernoff_bound, lambda: fit.density("ill")):
         with pytest.raises(ValueError, match="is not one Gaussian for each class"):
             closed_form()

@@ -2,9 +2,7 @@
 
 import pandas as pd
 
-from pmdecide._math.components import component_numbers
 from pmdecide._messages import counted, listed, numbers
-from pmdecide._models.base import ClassModel
 from pmdecide._models.blanks import blank_lines
 from pmdecide._models.convergence import NUTS_REMEDY, Sampler
 from pmdecide._models.fitted import FittedModel
@@ -43,13 +41,6 @@ def member_table(fitted: FittedModel) -> pd.DataFrame:
     model = fitted.model
     columns = {"weight": model.member_weights, "assumes": [member.assumptions for member in model.members]}
     return pd.DataFrame(columns).rename_axis("member")
-
-
-def component_index(model: ClassModel) -> pd.MultiIndex:
-    classes = model.component_classes
-    return pd.MultiIndex.from_arrays(
-        [model.classes.take(classes), component_numbers(classes)], names=["class", "component"]
-    )
 
 
 def _class_table(fitted: FittedModel) -> pd.DataFrame:

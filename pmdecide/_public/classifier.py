@@ -15,8 +15,9 @@ from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.uncertain import resized_draws
 from pmdecide._decisions.usual_mix import usual_mix
 from pmdecide._math.arrays import Floats
+from pmdecide._math.components import component_numbers
 from pmdecide._math.risk import first_least
-from pmdecide._models.description import component_index, sections
+from pmdecide._models.description import sections
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.decisions import Decisions, checked_for_shift
@@ -162,9 +163,10 @@ class Classifier(Theory, Displayed):
         predictions = ModelPredictions.read(self._fitted, new, unmeasured)
         target = TargetPrevalence.read(predictions, prevalence)
         probabilities = predictions.component_probabilities(target.shares)
-        return pd.DataFrame(
-            probabilities.T, predictions.index, component_index(self._fitted.model), copy=False
-        )
+        classes = self._fitted.model.component_classes
+        levels = [as_columns(self._fitted.classes).take(classes), component_numbers(classes)]
+        columns = pd.MultiIndex.from_arrays(levels, names=["class", "component"])
+        return pd.DataFrame(probabilities.T, predictions.index, columns, copy=False)
 
     def probability_draws(
         self, new: Table, prevalence: StatedPrevalence | None = None, *, unmeasured: Names | None = None
