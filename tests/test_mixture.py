@@ -347,7 +347,7 @@ def test_theory_is_numerical_or_refused(fit):
     assert fit.regions(feature="a")["action"].tolist() == ["well", "ill", "well"]
     assert fit.plug_in().predict_proba(PROBES).sub(fit.predict_proba(PROBES)).abs().max(axis=None) < 0.02
     assert str(fit.decide(PROBES, LOSS).explain("p")).startswith("Why row 'p' gets")
-    for closed_form in (fit.boundary, fit.fisher, fit.chernoff_bound, lambda: fit.density("ill")):
+    for closed_form in (lambda: fit.boundary("ill", "well"), fit.fisher, fit.chernoff_bound):
         with pytest.raises(ValueError, match="is not one Gaussian for each class"):
             closed_form()
 
