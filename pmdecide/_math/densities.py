@@ -114,10 +114,16 @@ class MultivariateT:
 
     @cached_property
     def _kernel_arguments(self) -> tuple[Floats, Floats, Floats]:
-        centre = np.median(self.mean, axis=0)
-        offsets = np.matvec(self.whitener, self.mean - centre)
-        padding = (0, -len(centre) % _KERNEL_WIDTH)
-        return centre, np.pad(self.whitener, ((0, 0), padding, padding)), np.pad(offsets, ((0, 0), padding))
+        """EM asks for these at every step, where `np.median` and `np.pad` would take a quarter of its time."""
+        n_components, d = self.mean.shape
+        in_order = np.sort(self.mean, axis=0)
+        centre = (in_order[(n_components - 1) // 2] + in_order[n_components // 2]) / 2
+        width = d + -d % _KERNEL_WIDTH
+        whiteners = np.zeros((len(self.whitener), width, width))
+        whiteners[:, :d, :d] = self.whitener
+        offsets = np.zeros((n_components, width))
+        offsets[:, :d] = np.matvec(self.whitener, self.mean - centre)
+        return centre, whiteners, offsets
 
     def group(self, component: int) -> int:
         """Which of the factors a component uses."""
@@ -149,6 +155,15 @@ class MultivariateT:
 
     def log_density(self, x: Floats) -> Floats:
         return radial_log_density(*self.distances(x), self.dof)
+
+    def normal_log_density(self, x: Floats, components: slice) -> Floats:
+        """Of only these `components`, taken as normal. Under correlation, `x` must be complete and C-ordered."""
+        if self.uncorrelated:
+            return MultivariateT(self.mean[components], self.factor[components]).log_density(x)
+        centre, whiteners, offsets = self._kernel_arguments
+        whiteners = whiteners[components] if len(whiteners) > 1 else whiteners
+        squared = squared_distances(x, centre, whiteners, offsets[components])
+        return radial_log_density(squared, self._log_det[components], np.array([len(x)]), None)
 
     def _uncorrelated_distances(self, x: Floats) -> Distances:
         sd = self.factor if len(x) else np.ones_like(self.mean)

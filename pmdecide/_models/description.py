@@ -70,6 +70,7 @@ def sections(fitted: FittedModel) -> list[tuple[str, list[str] | pd.DataFrame]]:
         bodies["Members"] = member_table(fitted)
     else:
         bodies["Assumes"] = [model.assumptions]
+    bodies["Components"] = model.component_lines
     if not fitted.known:
         bodies["Priors"] = prior_lines(fitted)
         bodies["Draws"] = [sampling_line(fitted)]

@@ -5,6 +5,8 @@ from pmdecide._models.ensemble.model import Ensemble
 from pmdecide._models.gaussian.conjugate import ConjugateModel
 from pmdecide._models.gaussian.known import KnownModel
 from pmdecide._models.kernel.model import KernelModel
+from pmdecide._models.mixture.model import MixtureModel
+from pmdecide._models.mixture.spec import Mixture
 from pmdecide._models.named import Gaussian, StudentT
 from pmdecide._models.sampled.model import SampledModel
 
@@ -15,6 +17,8 @@ __all__ = [
     "Gaussian",
     "KernelModel",
     "KnownModel",
+    "Mixture",
+    "MixtureModel",
     "SampledModel",
     "StudentT",
 ]

@@ -18,6 +18,7 @@ from pmdecide._models.gaussian.pattern_calibration import PatternTrial
 from pmdecide._models.gaussian.priors import PooledPrior
 from pmdecide._models.gaussian.statistics import Effort
 from pmdecide._models.gaussian.validation import ValidationSample
+from pmdecide._models.ladders import beside
 from pmdecide._models.pattern_calibration import is_complete
 
 _POOLINGS = (0.0, 0.02, 0.1, 0.3, 1.0)  # from a covariance for each class to one for all
@@ -76,12 +77,6 @@ def uninformative_candidate(validation: ValidationSample, design: Design) -> Gau
     scorer = validation.scorer(spec)
     result = validation.score(spec, scorer)._replace(calibration=Calibration(0.0))
     return GaussianCandidate(spec, scorer, result)
-
-
-def _beside(value: float, ladder: tuple[float, ...]) -> list[float]:
-    """The rungs just below and above `value`."""
-    position = ladder.index(value)
-    return [ladder[j] for j in (position - 1, position + 1) if 0 <= j < len(ladder)]
 
 
 class Search:
@@ -164,8 +159,8 @@ class Search:
         return point._replace(pooling=1.0) if needs_sharing else point
 
     def _neighbours(self, point: _Point) -> list[_Point]:
-        neighbours = [point._replace(pooling=pooling) for pooling in _beside(point.pooling, _POOLINGS)]
-        neighbours += [point._replace(shrinkage=rows) for rows in _beside(point.shrinkage, _SHRINKAGES)]
+        neighbours = [point._replace(pooling=pooling) for pooling in beside(point.pooling, _POOLINGS)]
+        neighbours += [point._replace(shrinkage=rows) for rows in beside(point.shrinkage, _SHRINKAGES)]
         return neighbours + [point._replace(family=family) for family in self._scorers]
 
     def _best(self, points: list[_Point]) -> _Point:
