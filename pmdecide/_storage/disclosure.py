@@ -67,7 +67,9 @@ def _causes_in_levels(fitted: FittedModel, census: Census) -> Iterator[str]:
             )
         for member in fitted.model.members:
             columns, levels = member.design.indicators.T
-            by_class = column in columns and not member.design.needs_shared_covariance
+            by_class = (
+                column in columns and member.density is not None and not member.design.needs_shared_covariance
+            )
             if by_class and census.sets_few_apart(column, levels[columns == column]):
                 yield (
                     f"After an update, a class has {_FEW} at a level of {quoted(name)}, which could be read back "

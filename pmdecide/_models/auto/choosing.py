@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from pmdecide._math.arrays import Floats
+from pmdecide._math.arrays import TINY, Floats
+from pmdecide._math.label_regression import Working
+from pmdecide._math.smooth_tests import look_normal, missed_squared_effects
 from pmdecide._math.stacking import Pool, rival_weights, stack, with_rivals
 from pmdecide._models.auto.candidate import Candidate
-from pmdecide._models.auto.designs import candidate_designs, kernel_designs
-from pmdecide._models.auto.kernels import has_room_for_kernels, kernel_candidates, misses_something
+from pmdecide._models.auto.designs import candidate_designs
+from pmdecide._models.auto.kernels import MOST_FEATURES, kernel_candidates
+from pmdecide._models.auto.mixtures import mixture_candidate
 from pmdecide._models.auto.prior_weights import head_starts, plausibilities
 from pmdecide._models.auto.search import Search, uninformative_candidate
 from pmdecide._models.design import Design
@@ -18,8 +21,11 @@ from pmdecide._models.gaussian.pattern_calibration import Patterns
 from pmdecide._models.gaussian.validation import ValidationSample
 from pmdecide._models.proportions import Proportions
 
-# Where the features favour a plain Gaussian by these odds, a quick test must first show that it falls short.
-_ODDS_FOR_A_TEST = 10.0
+_LEAST_ROWS_FOR_RIVALS = 40  # fewer show no shape beyond an ellipsoid
+_MOST_CLASSES_FOR_RIVALS = 200  # with more, there are too few centres to go round
+# Where the features favour a plain Gaussian by these odds, quick tests must first show that it falls short.
+_DECISIVE_HEAD_START = 10.0
+_ODDS_AGAINST_A_MIXTURE = 10.0  # its draws take seconds, so it must do more than vary the pool
 # The prior odds that the features say nothing. They offset the luck of the best among many candidates, which
 # is greater where there are many features for each row.
 _ODDS_OF_NO_INFORMATION = 3.0
@@ -70,25 +76,58 @@ def choose(plain: Design, validation: ValidationSample, progress_label: str | No
     probabilities = np.array([candidate.result.probabilities for candidate in gaussians])
     pool = stack(probabilities, validation.log_prevalence, validation.rows.labels, validation.weights, prior)
     field = _Field(gaussians, probabilities, pool)
-    field = _with_kernels(field, designs, 1 + float((head_start - 1).sum()), validation)
+    if _may_have_rivals(plain, validation) and not (
+        _is_decisive(head_start) and _is_adequate(field.pooled, plain, validation)
+    ):
+        field = _with_mixture(field, plain, validation)
+        field = _with_kernels(field, designs, validation)
     chosen, shares = _with_no_information(field, plain, validation)
     weights = Proportions(shares, counts=field.pool.concentration * shares)
     patterns = Patterns.of(validation, gaussians[0].spec, gaussians[0].scorer)
     return Choice(chosen, weights, patterns, field.pool.factor)
 
 
-def _with_kernels(
-    field: _Field, designs: list[Design], prior_odds: float, validation: ValidationSample
-) -> _Field:
-    plain, as_scores = kernel_designs(designs, validation)
-    if not has_room_for_kernels(plain, validation):
-        return field
-    if prior_odds > _ODDS_FOR_A_TEST and not misses_something(field.pooled, plain, validation):
-        return field
-    rivals = kernel_candidates(plain, as_scores, validation)
-    return field.challenged(
-        rivals, np.array([rival.beside(field.pooled) for rival in rivals]), prior_odds, validation
+def _may_have_rivals(plain: Design, validation: ValidationSample) -> bool:
+    dataset = validation.dataset
+    has_rows = len(dataset) >= _LEAST_ROWS_FOR_RIVALS and bool(dataset.class_counts.all())
+    return has_rows and plain.size <= MOST_FEATURES and len(dataset.classes) <= _MOST_CLASSES_FOR_RIVALS
+
+
+def _is_decisive(head_start: Floats) -> bool:
+    return bool((head_start - 1).sum() > _DECISIVE_HEAD_START)
+
+
+def _is_adequate(pooled: Floats, plain: Design, validation: ValidationSample) -> bool:
+    """Whether the classes look normal, and the errors of the `pooled` probabilities `(K, n)` follow no feature."""
+    labels = validation.rows.labels
+    weights = validation.weights
+    x = plain.matrix(validation.rows.block)
+    is_complete = ~np.isnan(x).any(axis=0)
+    if not look_normal(x[:, is_complete], labels[is_complete], weights[is_complete], len(pooled)):
+        return False
+    x = np.nan_to_num(
+        (x - np.nanmean(x, axis=1, keepdims=True)) / (np.nanstd(x, axis=1, keepdims=True) + TINY)
     )
+    errors = (Working.of_indicators(labels, len(pooled)).response - pooled)[1:]  # they sum to zero
+    between_classes = (((pooled * weights) @ x.T) ** 2).sum(axis=0)
+    return not missed_squared_effects(x, errors, weights, between_classes).any()
+
+
+def _with_mixture(field: _Field, plain: Design, validation: ValidationSample) -> _Field:
+    mixture = mixture_candidate(plain, validation)
+    if mixture is None:
+        return field
+    return field.challenged(
+        [mixture], mixture.result.probabilities[None], _ODDS_AGAINST_A_MIXTURE, validation
+    )
+
+
+def _with_kernels(field: _Field, designs: list[Design], validation: ValidationSample) -> _Field:
+    rivals = kernel_candidates(designs, validation)
+    if not rivals:
+        return field
+    theirs = np.array([rival.beside(field.pooled) for rival in rivals])
+    return field.challenged(rivals, theirs, 1.0, validation)
 
 
 def _with_no_information(

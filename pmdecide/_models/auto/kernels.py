@@ -7,19 +7,15 @@ import numpy as np
 from pmdecide._math.arrays import Floats
 from pmdecide._math.blocks import in_parallel
 from pmdecide._math.calibration import CalibratedScore
-from pmdecide._math.interactions import missed_squared_effects
-from pmdecide._math.label_regression import Working
 from pmdecide._math.link import Link
 from pmdecide._models.auto.candidate import Finishing
+from pmdecide._models.auto.designs import kernel_designs
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.validation import ValidationSample
-from pmdecide._models.kernel.inputs import Inputs
 from pmdecide._models.kernel.model import KernelModel, reliance_on
 from pmdecide._models.kernel.regression import KernelRegression
 
-_LEAST_ROWS = 40  # fewer give too few centres to draw a curve with
-_MOST_FEATURES = 400  # with more, all rows are about equally far apart
-_MOST_CLASSES = 200  # with more, there are too few centres to go round
+MOST_FEATURES = 400  # with more, all rows are about equally far apart
 # Each round of learning the features' relevances sharpens them, and their noise too. One candidate takes a
 # round for few rows a column, and the other for many, so that stacking can choose.
 _ROWS_PER_EAGER_ROUND = 15
@@ -63,31 +59,17 @@ class KernelCandidate(NamedTuple):
         )
 
 
-def has_room_for_kernels(design: Design, validation: ValidationSample) -> bool:
-    dataset = validation.dataset
-    has_rows = len(dataset) >= _LEAST_ROWS and bool(dataset.class_counts.all())
-    return has_rows and 0 < design.size <= _MOST_FEATURES and len(dataset.classes) <= _MOST_CLASSES
-
-
-def misses_something(pooled: Floats, design: Design, validation: ValidationSample) -> bool:
-    """Whether the errors of the `pooled` probabilities `(K, n)` of the scored rows follow the features."""
-    inputs = Inputs.of(design, validation.dataset.take(validation.scored))
-    x = inputs.averaged(np.array, design.matrix(validation.rows.block))
-    errors = Working.of_indicators(validation.rows.labels, len(pooled)).response - pooled
-    errors = errors[-_fewest_predictors(validation) :]
-    between_classes = ((pooled * validation.weights) @ x.T) ** 2
-    return bool(missed_squared_effects(x, errors, validation.weights, between_classes.sum(axis=0)).any())
-
-
-def kernel_candidates(
-    plain: Design, as_scores: Design, validation: ValidationSample
-) -> list[KernelCandidate]:
+def kernel_candidates(designs: list[Design], validation: ValidationSample) -> list[KernelCandidate]:
     """One on the features as they are, and one on their normal scores.
 
     For two classes the first is a logistic regression, which suits classes that overlap. Least squares
     suit those that can be parted.
     """
+    plain, as_scores = kernel_designs(designs, validation)
+    if not 0 < plain.size <= MOST_FEATURES:
+        return []
     dataset = validation.dataset
+    n_classes = len(dataset.classes)
 
     def n_rounds(rows_per_round: int) -> int:
         return int(np.clip(len(dataset) // (rows_per_round * plain.n_columns), 1, _MOST_ROUNDS))
@@ -97,12 +79,7 @@ def kernel_candidates(
         return KernelCandidate.of(KernelRegression.fit(design, dataset, n_predictors, rounds), validation)
 
     settings = [
-        (plain, _fewest_predictors(validation), n_rounds(_ROWS_PER_WARY_ROUND)),
-        (as_scores, len(dataset.classes), n_rounds(_ROWS_PER_EAGER_ROUND)),
+        (plain, 1 if n_classes == 2 else n_classes, n_rounds(_ROWS_PER_WARY_ROUND)),
+        (as_scores, n_classes, n_rounds(_ROWS_PER_EAGER_ROUND)),
     ]
     return list(in_parallel(candidate, list(dict.fromkeys(settings))))
-
-
-def _fewest_predictors(validation: ValidationSample) -> int:
-    n_classes = len(validation.dataset.classes)
-    return 1 if n_classes == 2 else n_classes

@@ -10,7 +10,6 @@ from pmdecide._data.dataset import Dataset
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.basis import Basis, Ramps
 from pmdecide._math.disclosure import FEWEST_ROWS
-from pmdecide._math.interactions import missed_squared_effects
 from pmdecide._math.label_regression import (
     NormalEquations,
     Regression,
@@ -18,6 +17,7 @@ from pmdecide._math.label_regression import (
     empirical_bayes,
     usual_penalties,
 )
+from pmdecide._math.smooth_tests import missed_squared_effects
 from pmdecide._models.kernel.inputs import Inputs
 
 MOST_ROWS = 5000
