@@ -257,3 +257,11 @@ def test_the_estimator_takes_groups_by_position():
     estimator = BayesClassifier(MODEL).fit(X, table["kind"], groups=table["fish"].set_axis(table.index[::-1]))
     np.testing.assert_allclose(estimator.predict_proba(X), probabilities(table, X, groups="fish"))
     assert not np.allclose(estimator.predict_proba(X), probabilities(X, X, table["kind"]))
+
+
+def test_a_key_with_wide_gaps_is_known_by_its_name():
+    table = fish().sort_values("kind")
+    keys = np.random.default_rng(0).integers(1, 10**6, len(table)).cumsum()
+    with pytest.warns(pmd.DataWarning, match="patient_id"):
+        fit = pmd.fit(table.assign(patient_id=keys), "kind", pmd.Gaussian())
+    assert fit.predict_proba(table).equals(pmd.fit(table, "kind", pmd.Gaussian()).predict_proba(table))

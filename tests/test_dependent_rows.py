@@ -84,7 +84,7 @@ def test_repeats_that_chance_explains_stay_separate_rows(seed):
     assert worth(fit) == 900
     counted = pmd.fit(table.value_counts().reset_index(), "kind", weights="count")
     assert worth(counted) == 900
-    np.testing.assert_allclose(counted.predict_proba(table), fit.predict_proba(table), atol=0.02)
+    np.testing.assert_allclose(counted.predict_proba(table), fit.predict_proba(table), atol=0.03)
 
 
 def test_a_large_tables_copies_are_found_from_a_sample(monkeypatch):

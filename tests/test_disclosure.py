@@ -153,7 +153,7 @@ def test_no_scatter_sets_one_row_apart(case, path):
     for member in fit.members:
         names = member._fitted.model.design.names
         assert not {"job=judge", "in court=True"} <= set(names)
-        if case == "alone in a class" and "job=judge" in names:
+        if case == "alone in a class" and "job=judge" in names and "kernel" not in member.assumptions:
             assert member._fitted.model.covariance_type == "shared"
 
 

@@ -135,6 +135,18 @@ def test_gaussian_classes_get_gaussian_members():
     assert all(member.assumptions.startswith("Gaussian classes with") for member in fit.members)
 
 
+def test_clear_sub_types_get_a_mixture_that_saves_and_has_a_pymc_model(tmp_path):
+    rng = np.random.default_rng(0)
+    corners = rng.integers(2, size=(1000, 3))
+    x = corners * 3 + rng.normal(size=(1000, 3))
+    fit = pmd.fit(x, corners.sum(axis=1) % 2, draws=50, random_seed=0)
+    assert fit.members[0].assumptions.startswith("Mixtures of Gaussians (4 components")
+    fit.save(tmp_path / "fit.nc")
+    new = np.where(rng.random((40, 3)) < 0.2, np.nan, x[:40])
+    pd.testing.assert_frame_equal(pmd.load(tmp_path / "fit.nc").decide(new).table, fit.decide(new).table)
+    assert set(fit.idata.posterior.data_vars) >= {variable.name for variable in fit.model.free_RVs}
+
+
 def test_left_out_costs_are_those_of_new_rows(fit):
     new, truth, _ = waves(20_000, 1)
     realised = fit.decide(new, LOSS).evaluate(truth).cost

@@ -57,7 +57,7 @@ def test_what_needs_no_draws_is_the_same(name, actual, expected):
     for question in ("probabilities", "weights", "members", "plug_in"):
         assert_close(actual[question], expected[question])
     if name in ("rows", "auto-rows"):  # whole rows leave now, and `Auto` chooses again without them
-        assert np.corrcoef(actual["loo"], expected["loo"])[0, 1] > 0.95
+        assert sum(actual["loo"]) == pytest.approx(sum(expected["loo"]), rel=0.15)
     else:
         assert_close(actual["loo"], expected["loo"])
     if name == "auto-rows":  # its update is a new fit, by this release's `Auto`

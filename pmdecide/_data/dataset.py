@@ -278,6 +278,11 @@ class Dataset:
             else units.with_copies * self.class_scale[self.labels]
         )
 
+    @property
+    def repeats(self) -> Floats:
+        """The observations `(n,)` that each row holds: several in a table of frequencies, and a part for a copy."""
+        return self.given_weights / self._found_units().with_copies
+
     @cached_property
     def effective_counts(self) -> Floats:
         """The user's weights `(n,)`, scaled to sum to the number of independent rows that they are worth."""

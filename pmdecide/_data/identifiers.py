@@ -1,5 +1,7 @@
 """Columns that name rows or subjects. They tell the class of every training row, and nothing of new ones."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -16,6 +18,7 @@ _SCREENED_ROWS = 500  # most columns show at once that they are no identifier
 # neighbours and no tie, or is an unbroken run of this length, less than once in 2,500 tables.
 _LEAST_NEIGHBOURS = 20
 _LEAST_RUN = 10
+_NAME_OF_A_KEY = re.compile(r"(?i:unnamed: 0|index|row[ _]?(names?|number)?|(.*[ _.])?id)|.*[a-z]I[dD]")
 
 _LEAST_SUBJECTS = 15  # fewer values are more likely the codes of sites or kinds
 _LEAST_DISAGREEMENTS = 10  # that chance would give between the labels of one value; none is then no accident
@@ -66,9 +69,14 @@ def are_row_numbers(numbers: Floats | None) -> bool:
     return bool(gaps.min() > 0 and n_neighbours >= min(_LEAST_NEIGHBOURS, len(gaps)))
 
 
+def _is_a_key(name: Label, numbers: Floats | None) -> bool:
+    """Keys with wide gaps hold just what a measurement might, so only their name can tell."""
+    return numbers is not None and len(numbers) > 1 and _NAME_OF_A_KEY.fullmatch(str(name)) is not None
+
+
 def row_number_columns(numbers: dict[Label, Floats | None]) -> list[Label]:
     """The columns to leave out, with a warning, given the `serial_numbers` of each."""
-    names = [name for name, values in numbers.items() if are_row_numbers(values)]
+    names = [name for name, values in numbers.items() if are_row_numbers(values) or _is_a_key(name, values)]
     if len(names) in (0, len(numbers)):  # with no other column, they must be meant as features
         return []
     warn(

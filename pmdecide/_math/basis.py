@@ -21,19 +21,29 @@ _FARTHEST = 1e6  # in standard deviations; keeps squared distances finite
 
 
 class Ramps(NamedTuple):
-    """Ramp r rises from zero to one as the feature at `features[r]` goes from `low[r]` to `high[r]`."""
+    """Ramp r rises from zero to one as the feature at `features[r]` goes from `low[r]` to `high[r]`.
+
+    `shares` are the shares of the rows that each passes, where those at its ends count half.
+    """
 
     features: Ints
     low: Floats
     high: Floats
+    shares: Floats
 
     @classmethod
     def of(cls, x: Floats, n_pieces: int) -> Self:
         """Between the knots of each feature of `x` `(d, n)`. A single ramp would add nothing to a line."""
-        found = [(j, knots(values[~np.isnan(values)], n_pieces)) for j, values in enumerate(x)]
-        pieces = [(j, *ends) for j, at in found if len(at) > 2 for ends in pairwise(at)]
-        features, low, high = np.array(pieces).reshape(-1, 3).T
-        return cls(features.astype(int), low.copy(), high.copy())
+        pieces = [np.empty((4, 0))]
+        for feature, cells in enumerate(x):
+            values = np.sort(cells[~np.isnan(cells)])
+            at = knots(values, n_pieces)
+            if len(at) > 2:
+                midranks = (np.searchsorted(values, at, "left") + np.searchsorted(values, at, "right")) / 2
+                shares = np.diff(midranks) / np.ptp(midranks)
+                pieces.append(np.array([np.full(len(shares), feature), at[:-1], at[1:], shares]))
+        features, low, high, shares = np.hstack(pieces)
+        return cls(features.astype(int), low, high, shares)
 
     def __call__(self, x: Floats, out: Floats) -> Floats:
         np.take(x, self.features, axis=0, out=out, mode="clip")
@@ -79,9 +89,8 @@ class Basis:
 
     @cached_property
     def _ramp_heights(self) -> Floats:
-        """Each feature's ramps add up to a random walk whose variance does not depend on their number."""
-        features = self.ramps.features
-        return self.relevance[features] / np.sqrt(np.bincount(features)[features])
+        """A feature's ramps add up to a random walk in its rank, which takes a long step from a common value."""
+        return self.relevance[self.ramps.features] * np.sqrt(self.ramps.shares)
 
     @cached_property
     def _distance_terms(self) -> Floats:
@@ -132,7 +141,8 @@ class Basis:
         stretched = np.zeros((centres.shape[1], x.shape[1]))
         stretched[: len(used)] = self.relevance[used, None] * x[used].clip(-_FARTHEST, _FARTHEST)
         sums = lines[:, used] @ stretched[: len(used)] + constant
-        add_ramps(np.ascontiguousarray(x), *self.ramps, np.array(ramps, order="C"), sums)
+        features, low, high, _ = self.ramps
+        add_ramps(np.ascontiguousarray(x), features, low, high, np.array(ramps, order="C"), sums)
         heights = np.zeros((len(sums), len(centres)))
         heights[:, : len(self.centres)] = bumps
         add_bumps(stretched, centres, heights, sums)

@@ -1,4 +1,4 @@
-"""Smooth tests (Neyman, 1937): quick looks, through a few polynomials of a feature's quantile, for what a fit misses."""
+"""Smooth tests (Neyman, 1937): quick looks for what a fit misses, through polynomials of quantiles."""
 
 import numpy as np
 from numpy.polynomial.legendre import legvander

@@ -25,6 +25,7 @@ _LEAST_ROWS_FOR_RIVALS = 40  # fewer show no shape beyond an ellipsoid
 _MOST_CLASSES_FOR_RIVALS = 200  # with more, there are too few centres to go round
 # Where the features favour a plain Gaussian by these odds, quick tests must first show that it falls short.
 _DECISIVE_HEAD_START = 10.0
+_NATS_FOR_A_MIXTURE = 3.0  # more than a merely varied pool gains
 _ODDS_AGAINST_A_MIXTURE = 10.0  # its draws take seconds, so it must do more than vary the pool
 # The prior odds that the features say nothing. They offset the luck of the best among many candidates, which
 # is greater where there are many features for each row.
@@ -79,8 +80,7 @@ def choose(plain: Design, validation: ValidationSample, progress_label: str | No
     if _may_have_rivals(plain, validation) and not (
         _is_decisive(head_start) and _is_adequate(field.pooled, plain, validation)
     ):
-        field = _with_mixture(field, plain, validation)
-        field = _with_kernels(field, designs, validation)
+        field = _with_rivals(field, designs, validation)
     chosen, shares = _with_no_information(field, plain, validation)
     weights = Proportions(shares, counts=field.pool.concentration * shares)
     patterns = Patterns.of(validation, gaussians[0].spec, gaussians[0].scorer)
@@ -89,8 +89,8 @@ def choose(plain: Design, validation: ValidationSample, progress_label: str | No
 
 def _may_have_rivals(plain: Design, validation: ValidationSample) -> bool:
     dataset = validation.dataset
-    has_rows = len(dataset) >= _LEAST_ROWS_FOR_RIVALS and bool(dataset.class_counts.all())
-    return has_rows and plain.size <= MOST_FEATURES and len(dataset.classes) <= _MOST_CLASSES_FOR_RIVALS
+    has_rows = dataset.repeats.sum() >= _LEAST_ROWS_FOR_RIVALS and bool(dataset.class_counts.all())
+    return bool(has_rows) and plain.size <= MOST_FEATURES and len(dataset.classes) <= _MOST_CLASSES_FOR_RIVALS
 
 
 def _is_decisive(head_start: Floats) -> bool:
@@ -113,21 +113,22 @@ def _is_adequate(pooled: Floats, plain: Design, validation: ValidationSample) ->
     return not missed_squared_effects(x, errors, weights, between_classes).any()
 
 
-def _with_mixture(field: _Field, plain: Design, validation: ValidationSample) -> _Field:
-    mixture = mixture_candidate(plain, validation)
+def _with_rivals(gaussians: _Field, designs: list[Design], validation: ValidationSample) -> _Field:
+    """Kernel features are tried first. Only if they show a clear gain is a mixture tried, which goes in before them."""
+    kernels = kernel_candidates(designs, validation)
+
+    def with_kernels(field: _Field) -> _Field:
+        theirs = np.array([kernel.beside(field.pooled) for kernel in kernels])
+        return field.challenged(kernels, theirs, 1.0, validation) if kernels else field
+
+    field = with_kernels(gaussians)
+    if field.pool.gain < gaussians.pool.gain + _NATS_FOR_A_MIXTURE:
+        return field
+    mixture = mixture_candidate(designs[0], validation)
     if mixture is None:
         return field
-    return field.challenged(
-        [mixture], mixture.result.probabilities[None], _ODDS_AGAINST_A_MIXTURE, validation
-    )
-
-
-def _with_kernels(field: _Field, designs: list[Design], validation: ValidationSample) -> _Field:
-    rivals = kernel_candidates(designs, validation)
-    if not rivals:
-        return field
-    theirs = np.array([rival.beside(field.pooled) for rival in rivals])
-    return field.challenged(rivals, theirs, 1.0, validation)
+    theirs = mixture.result.probabilities[None]
+    return with_kernels(gaussians.challenged([mixture], theirs, _ODDS_AGAINST_A_MIXTURE, validation))
 
 
 def _with_no_information(

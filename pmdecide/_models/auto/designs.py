@@ -34,9 +34,7 @@ def candidate_designs(plain: Design, validation: ValidationSample) -> list[Desig
     if powered.transform is not None:
         designs.append(powered)
     if len(plain.numeric):
-        dataset = validation.dataset
-        assert dataset.units is not None
-        repeats = (dataset.given_weights / dataset.units.with_copies)[validation.scored]
+        repeats = validation.dataset.repeats[validation.scored]
         scores = NormalScores.fit(rows.block.numbers[plain.numeric], rows.row_weights, repeats)
         designs.append(replace(plain, transform=scores))
     indicators, needs_shared_covariance = _discreet_indicators(plain, validation)

@@ -72,7 +72,7 @@ def kernel_candidates(designs: list[Design], validation: ValidationSample) -> li
     n_classes = len(dataset.classes)
 
     def n_rounds(rows_per_round: int) -> int:
-        return int(np.clip(len(dataset) // (rows_per_round * plain.n_columns), 1, _MOST_ROUNDS))
+        return int(np.clip(dataset.repeats.sum() // (rows_per_round * plain.n_columns), 1, _MOST_ROUNDS))
 
     def candidate(setting: tuple[Design, int, int]) -> KernelCandidate:
         design, n_predictors, rounds = setting

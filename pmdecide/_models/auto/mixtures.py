@@ -1,10 +1,24 @@
 """The candidate with several Gaussians for each class."""
 
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pmdecide._math.calibration import CalibratedScore
+from pmdecide._models.auto.candidate import Finishing
+from pmdecide._models.design import Design
+from pmdecide._models.gaussian.statistics import Effort
+from pmdecide._models.gaussian.validation import ValidationSample
+from pmdecide._models.mixture.member_spec import MixtureSpec
+from pmdecide._models.mixture.model import FoldFits, MixtureModel
+from pmdecide._models.mixture.pattern_calibration import with_pattern_calibration
+from pmdecide._models.mixture.prior import ComponentPrior
+
 # Kernel features follow a curved or a many-sided shape as well and sooner. A mixture is worth its time for a few
 # clear sub-types in a few features, where it is the true model.
 _RUNGS = (2, 4)  # components for each class
 _MOST_COVARIANCE_NUMBERS = 500  # of all components
-_ROWS_PER_COMPONENT = 25  # on average; fewer leave each to the prior
+_ROWS_PER_COMPONENT = 60  # on average; with fewer, a mixture seldom predicts better than its rivals
 _FOLDS = 4
 _EFFORT = Effort(10, 2e-2)  # more steps of EM describe the features better, but not the labels
 _NATS_TO_GROW = 2.0

@@ -155,12 +155,22 @@ class KernelDraws(Draws):
         if self.model.is_known:
             return np.zeros(size, np.float32)
         noise = self.sampling.rng(Stream.COEFFICIENTS).standard_normal(size, np.float32)
+        if len(self.model.classes) == 2:
+            # The lines follow the constant. They err as the Gaussian members' difference of means does; see `Noise`.
+            n_numeric = len(self.model.design.numeric)
+            of_means = self.sampling.noise().for_means(self.sampling.size, 2, n_numeric)
+            noise[1 : 1 + n_numeric] = (of_means[:, 1] - of_means[:, 0]).T / np.sqrt(2)
         return (np.sqrt(regression.dispersion) * regression.root.T).astype(np.float32) @ noise
 
     def _for_each_predictor(self, deviations: Floats) -> list[Floats]:
         n_predictors = len(self.model.fit.regression.coefficients)
         step = max(self.sampling.size // n_predictors, 1)
-        return [np.roll(deviations, j * step, axis=-1) for j in range(n_predictors)]
+        each = [np.roll(deviations, j * step, axis=-1) for j in range(n_predictors)]
+        if n_predictors != 2:
+            return each
+        # Still independent, but their difference now errs as a logit does.
+        difference, total = (half / half.dtype.type(np.sqrt(2)) for half in each)
+        return [total - difference, total + difference]
 
     def coefficients(self) -> Floats:
         """`(S, J, m)`."""

@@ -40,33 +40,46 @@ class Pilot(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The rows' design matrix `x`, and the same standardised and `completed` by expectations."""
+    """The rows' design matrix `x`, and the same standardised and `completed` by expectations.
+
+    In a table of frequencies, a row counts for its `repeats` where centres and knots are placed.
+    """
 
     inputs: Inputs
     x: Floats
     completed: Floats
     labels: Ints
     weights: Floats
+    repeats: Ints
     n_predictors: int
 
     @classmethod
     def of(cls, inputs: Inputs, dataset: Dataset, n_predictors: int) -> Self:
         rows = dataset.labelled_block()
         x = inputs.design.matrix(rows.block)
-        return cls(inputs, x, inputs.averaged(np.array, x), rows.labels, rows.row_weights, n_predictors)
+        repeats = (
+            np.maximum(dataset.repeats * min(1, MOST_ROWS / float(dataset.repeats.sum())), 1)
+            .round()
+            .astype(int)
+        )
+        return cls(
+            inputs, x, inputs.averaged(np.array, x), rows.labels, rows.row_weights, repeats, n_predictors
+        )
 
     @cached_property
     def _ramps(self) -> Ramps:
-        numbers = self.inputs.standardised(self.x)[: len(self.inputs.design.numeric)]
-        n_ramps = min(_MOST_RAMPS, len(self.labels) // FEWEST_ROWS)
+        numbers = self.inputs.standardised(self.x)[: len(self.inputs.design.numeric)].repeat(
+            self.repeats, axis=1
+        )
+        n_ramps = min(_MOST_RAMPS, numbers.shape[1] // FEWEST_ROWS)
         return Ramps.of(numbers, int(np.clip(n_ramps // max(len(numbers), 1), 1, _MOST_RAMPS_PER_FEATURE)))
 
-    def basis(self, relevance: Floats) -> Basis:
-        return Basis.of(self.completed, relevance, self._ramps, _MOST_CENTRES)
+    def basis(self, relevance: Floats, most_centres: int = _MOST_CENTRES) -> Basis:
+        return Basis.of(self.completed.repeat(self.repeats, axis=1), relevance, self._ramps, most_centres)
 
     @cached_property
     def _first_basis(self) -> Basis:
-        return Basis.of(self.completed, np.ones(len(self.x)), self._ramps, _MOST_PILOT_CENTRES)
+        return self.basis(np.ones(len(self.x)), _MOST_PILOT_CENTRES)
 
     @cached_property
     def _first_values(self) -> Floats:
@@ -79,7 +92,7 @@ class Sample:
             self._first_basis, self._first_values[:, rows], rows, start, usual_penalties(len(start))
         )
         for _ in range(n_rounds - 1):
-            basis = Basis.of(self.completed, pilot.relevance, self._ramps, _MOST_PILOT_CENTRES)
+            basis = self.basis(pilot.relevance, _MOST_PILOT_CENTRES)
             values = self.inputs.averaged(basis, self.x[:, rows])
             pilot = self._round(basis, values, rows, pilot.predictor, pilot.regression.penalties)
         return pilot

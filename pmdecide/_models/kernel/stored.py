@@ -24,6 +24,7 @@ def regression_to_stored(fit: KernelRegression) -> Group:
         "relevance": Variable(("feature",), basis.relevance),
         "ramp_low": Variable(("ramp",), basis.ramps.low),
         "ramp_high": Variable(("ramp",), basis.ramps.high),
+        "ramp_share": Variable(("ramp",), basis.ramps.shares),
         "centres": Variable(("centre", "feature"), basis.centres),
         "penalty": Variable(("family",), regression.penalties),
         "coefficient": Variable(("predictor", "function"), regression.coefficients),
@@ -37,7 +38,10 @@ def regression_to_stored(fit: KernelRegression) -> Group:
 def regression_from_stored(group: Group, design: Design) -> KernelRegression:
     inputs = Inputs(design, density_from_stored(group.children["completion_density"], "all_classes"))
     ramps = Ramps(
-        group.positions("ramp_features"), group.array("ramp_low", "ramp"), group.array("ramp_high", "ramp")
+        group.positions("ramp_features"),
+        group.array("ramp_low", "ramp"),
+        group.array("ramp_high", "ramp"),
+        group.array("ramp_share", "ramp"),
     )
     basis = Basis(group.array("relevance", "feature"), ramps, group.array("centres", "centre", "feature"))
     root = np.zeros((len(basis), len(basis)))
