@@ -53,15 +53,17 @@ CASES = [
     # Levels
     Case("auto", 30_000, 100, 2, (10_000,)),
     Case("auto", 30_000, 1000, 2, (10_000,)),
+    # Classes
+    Case("auto", 5000, 1000, 20),
     # Features, and classes × features² for any model
     Case("auto", 40, 2, 5000),
     Case("diagonal", 2500, 40, 5000),
-    Case("spherical", 3000, 1000, 1000),
+    Case("spherical", 5000, 1000, 1000),
     # Classes × features², for correlated features
-    Case("full", 400, 100, 400),
-    Case("full", 400, 100, 400, missing=0.02),
+    Case("full", 500, 100, 400),
+    Case("full", 500, 100, 400, missing=0.02),
     Case("full", 400, 2, 2828),
-    Case("shared", 3000, 1000, 126),
+    Case("shared", 5000, 1000, 126),
     # The same, where `Auto` narrows its search
     Case("auto", 1000, 10, 806),
     Case("auto", 1000, 100, 400),

@@ -14,6 +14,8 @@ COMMANDS = [
     "cluster.py",
     "sampling.py iris wine correlated",
     "quality.py",
+    "strongest.py tables",
+    "strongest.py rows",
     "gaussian_data.py",
     "honesty.py",
     "promises.py",

@@ -22,6 +22,8 @@ _MOST_CELLS = 4_000_000
 # With fewer scored rows, the choice would be mostly noise.
 _LEAST_SCORED_ROWS = 1000
 _LEAST_SCORED_PER_CLASS = 4
+_MOST_SCORES = 1_000_000  # classes × rows, which every candidate keeps; some classes may then go unscored
+_SCORING_SEED = 0  # the sample is part of the method, whatever the user's seed
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +58,14 @@ class ValidationSample:
         scored = dataset.sample_positions(
             max(affordable, _LEAST_SCORED_ROWS, _LEAST_SCORED_PER_CLASS * n_classes)
         )
+        if len(scored) * n_classes > _MOST_SCORES:
+            rng = np.random.default_rng(_SCORING_SEED)
+            scored = np.sort(rng.choice(scored, _MOST_SCORES // n_classes, replace=False))
         rows = dataset.labelled_block(scored)
-        true_shares = summary.class_counts / summary.class_counts.sum()
         given = dataset.given_weights[scored]
         scored_counts = np.bincount(rows.labels, given, n_classes)
+        true_counts = summary.class_counts * (scored_counts > 0)
+        true_shares = true_counts / true_counts.sum()
         n_independent = effective_labels(
             true_shares, true_shares * effects / np.maximum(scored_counts, TINY)
         ).sum()
