@@ -22,10 +22,12 @@ def pooled_prior_counts(counts: Floats, own_shares: Floats | None = None) -> Flo
     seen = counts[classes, levels]
     taken = np.minimum(seen, 1.0 if own_shares is None else own_shares[levels])
     centre = (overall[levels] - taken) / (overall.sum() - taken)
-    strengths = _STRENGTHS[:, None]
-    left_out = (seen - taken + strengths * centre) / (counts.sum(axis=1)[classes] - taken + strengths)
+    others = counts.sum(axis=1)[classes] - taken
+    scores = [
+        np.log((seen - taken + strength * centre) / (others + strength)) @ seen for strength in _STRENGTHS
+    ]
     # Each pair of rows counts twice in a leave-one-out score, once for each of them.
-    support = softmax(np.log(left_out) @ seen / 2)
+    support = softmax(np.array(scores) / 2)
     return np.exp(support @ np.log(_STRENGTHS)) * overall / overall.sum()
 
 
