@@ -48,7 +48,7 @@ def test_too_many_levels_in_all():
     rows = np.arange(12_000)
     table = pd.DataFrame({"kind": rows % 1000, "lake": rows % 6000, "boat": rows // 2}, dtype="category")
     with pytest.raises(
-        ValueError, match=r"12,000 levels in all; with 1,000 classes the limit is 10,000\. Merge"
+        ValueError, match=r"12,000 levels in all; with 1,000 classes the limit is 1,500\. Merge"
     ):
         pmd.fit(table, "kind")
 

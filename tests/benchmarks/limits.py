@@ -52,7 +52,7 @@ class Case(NamedTuple):
 CASES = [
     # Levels
     Case("auto", 30_000, 100, 2, (10_000,)),
-    Case("auto", 30_000, 200, 2, (10_000,)),
+    Case("auto", 30_000, 150, 2, (10_000,)),
     # Classes
     Case("auto", 5000, 1000, 20),
     # Features, and classes × features² for any model
