@@ -265,3 +265,15 @@ def test_a_key_with_wide_gaps_is_known_by_its_name():
     with pytest.warns(pmd.DataWarning, match="patient_id"):
         fit = pmd.fit(table.assign(patient_id=keys), "kind", pmd.Gaussian())
     assert fit.predict_proba(table).equals(pmd.fit(table, "kind", pmd.Gaussian()).predict_proba(table))
+
+
+def test_row_numbers_of_two_overlapping_files_are_no_evidence():
+    table = fish(sizes={"pike": 100, "carp": 100}).sort_values("kind")
+    with pytest.warns(pmd.DataWarning, match="'No', which numbers the rows"):
+        pmd.fit(table.assign(No=np.r_[:150, 140:190]), "kind", pmd.Gaussian())
+
+
+def test_a_mixture_is_not_sure_from_one_row_a_class():
+    table = fish(sizes={"pike": 1, "carp": 1})
+    sure = pmd.fit(table, "kind", pmd.Mixture()).predict_proba(table.iloc[:, :3] + 0.5)
+    assert sure.max(axis=None) < 0.99

@@ -327,3 +327,22 @@ def test_rows_of_an_earlier_release_cannot_be_taken_out_wholly(path):
     fit = pmd.load(Path(__file__).parent / "fixtures" / "version-1" / "rows.nc")
     with pytest.warns(pmd.DataWarning, match="earlier release"):
         fit.save(path)
+
+
+def test_a_dummy_that_one_row_of_a_class_has_does_not_give_that_row_away(path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"age": rng.normal(50, 10, 200), "health": ["well", "ill"] * 100})
+    table["flag"] = ((table.index == 3) | ((table["health"] == "well") & (table.index < 60))).astype(int)
+    scatters = [node["scatter"] for node in saved(fitted(table), path).subtree if "scatter" in node]
+    of_the_ill = [scatter.sel({"class": "ill"}).values for scatter in scatters if scatter.ndim == 3]
+    assert of_the_ill and all(scatter[0, 1] == 0 for scatter in of_the_ill)
+    with pytest.raises(ValueError, match="In class 'ill', 'flag' is constant but for"):
+        pmd.fit(table, "health", pmd.Gaussian("shared")).save(path)
+    pmd.fit(table.astype({"flag": "category"}), "health", pmd.Gaussian("shared")).save(path)
+
+
+def test_a_class_that_is_one_heavy_row_is_not_saved(path):
+    table = town().assign(weight=1.0)
+    table.loc[MAYOR, "weight"] = 1e5
+    with pytest.raises(ValueError, match=r"One row has .*% of the weight of class"):
+        pmd.fit(table, "health", pmd.Gaussian(), weights="weight").save(path)

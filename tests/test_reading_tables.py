@@ -176,7 +176,7 @@ def spoiled(table, *values):
         (lambda t: spoiled(t, "?"), r"'x1' should hold numbers but has text: '\?'.*na_values"),
         (lambda t: spoiled(t, "n/a", "1 200"), "'n/a', '1 200'"),
         (lambda t: spoiled(t, *["?"] * 60), "'x1' should hold numbers"),
-        (lambda t: t.assign(x1=np.resize(["1,5", "2,5"], len(t))), "'1,5', '2,5'.*decimal="),
+        (lambda t: t.assign(x1=np.resize(["1,5", "2,5"], len(t))), "'1,5', '2,5'.*replace"),
         (lambda t: t.assign(x1=np.resize(["$1,200.50", "$3.00"], len(t))), "'x1' should hold numbers"),
         (lambda t: t.assign(x1=np.resize(["12 %", "7%"], len(t))), "'x1' should hold numbers"),
     ],

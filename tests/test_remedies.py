@@ -197,3 +197,35 @@ def test_auto_is_not_told_to_try_itself():
     found = fit(table, None).check().table
     assert not found.loc["shape", "ok"] and not found["remedy"].str.contains("Auto|transform=").any()
     assert fit(table.assign(x=pd.qcut(table["x"], 8)), None).check().table.loc["shape", "ok"]
+
+
+TYPED = {
+    "currency": lambda x: f"${x:,.2f}",
+    "decimal comma": lambda x: f"{x:.4f}".replace(".", ","),
+    "points for thousands": lambda x: f"{x:,.2f} €".translate(str.maketrans(",.", ".,")),
+    "unit with a point": lambda x: f"{x:.2f} in.",
+    "exponent with a bound": lambda x: f"{x:.9e}" if x < 0 else f"<{x:.9e}",
+    "typeset minus": lambda x: f"{x:.2f}".replace("-", "−"),
+    "brackets": lambda x: f"${x:.2f}" if x > 0 else f"(${-x:.2f})",
+    "two units": lambda x: f"{x:.2f}k" if x > 0 else f"{x:.2f}M",
+}
+
+
+@pytest.mark.parametrize("style", TYPED)
+def test_code_that_cleans_numbers_keeps_their_values_or_is_not_offered(style):
+    numbers = np.random.default_rng(0).normal(0, 3000, len(T)).round(2)
+    typed = pd.Series(map(TYPED[style], numbers), T.index)
+    offered = code_in(message_of(lambda: fit(T.assign(amount=typed))), ".str")
+    assert bool(offered) == (style not in ("typeset minus", "brackets", "two units"))
+    for code in offered:
+        np.testing.assert_allclose(eval(f"typed{code}").astype(float), numbers)
+
+
+@pytest.mark.parametrize("labels", [["Na", "K"], ["€", "CHF"], ["-", "1+", "2+"]], ids=str)
+def test_real_labels_are_no_markers(labels):
+    assert set(fit(T.assign(kind=cycle(*labels))).classes) == set(labels)
+
+
+@pytest.mark.parametrize("marker", ["None", "\\N", "#VALUE!", "(blank)"])
+def test_words_for_nothing_are_refused_beside_numbered_classes(marker):
+    assert "marker" in message_of(lambda: fit(T.assign(kind=cycle("0", "1", "0", "1", marker))))

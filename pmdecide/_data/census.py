@@ -18,6 +18,7 @@ class Census:
         filled: In each class, those that have a value of each numeric feature, `(K, d)`.
         missing: In each class, those that lack each feature, the numeric ones first, `(K, features)`.
         unusual: Those whose value of each numeric feature is not its median, `(d,)`.
+        isolating: Whether each numeric feature is constant within each class but for few of them, `(K, d)`.
         levels: For each categorical feature, those at each level, `(L,)`.
         levels_by_class: Likewise in each class, `(K, L)`. All of a pool's count at its first level.
         pooled: For each categorical feature, the levels `(L,)` that were given one mix of classes.
@@ -27,6 +28,7 @@ class Census:
     filled: Ints
     missing: Ints
     unusual: Ints
+    isolating: Bools
     levels: tuple[Ints, ...]
     levels_by_class: tuple[Ints, ...]
     pooled: tuple[Bools, ...]
@@ -37,6 +39,7 @@ class Census:
             filled=capped(self.filled + other.filled),
             missing=capped(self.missing + other.missing),
             unusual=capped(self.unusual + other.unusual),
+            isolating=self.isolating | other.isolating,
             levels=_sums(self.levels, other.levels),
             levels_by_class=_sums(self.levels_by_class, other.levels_by_class),
             pooled=tuple(map(np.logical_or, self.pooled, other.pooled)),

@@ -8,9 +8,10 @@ import pandas as pd
 from pandas.api.types import is_complex_dtype
 
 from pmdecide._data.levels import BLANK, BOOLEANS, MISSING, count_codes, distinct, is_declared, levels_of
+from pmdecide._data.typed_numbers import cleaning_code
 from pmdecide._limits import MOST_LEVELS
 from pmdecide._math.arrays import Bools, Floats, Ints
-from pmdecide._messages import MOST_LISTED, listed, quoted
+from pmdecide._messages import listed, quoted
 from pmdecide._types import Label
 
 N_EXAMPLES = 3  # values that a message shows of a column that it refuses
@@ -23,7 +24,10 @@ _MANY_VALUES = 30
 _NEARLY_ALL_ROWS = 0.95
 
 _NOT_AVAILABLE = ("", "na", "nan", "null")  # the letters of "?", "-", "N/A", "#N/A" and their like
-_NOT_KNOWN = ("missing", "unknown")  # beside other words, these may well be meant as levels
+# Beside other words, these may well be meant as levels.
+_NOT_KNOWN = ("missing", "unknown", "none", "blank", "notavailable", "n", "nat", "value")
+_SODIUM = "Na"
+_MOST_MARKERS = 30  # that one message lists
 
 _DIGITS = r"(?:\d+(?:[\s,'’_]\d{2,3}|\.\d{3})*(?:[.,]\d+)?|[.,]\d+)(?:[eE][-+]?\d+)?"
 _FORMATTED_NUMBER = re.compile(rf"[^\w<>≤≥]*{_DIGITS}[^\w+]*")  # "$1,200" and "12 %", but no bound
@@ -123,12 +127,14 @@ def _parse_numbers(values: list[Label]) -> Floats:
 
 def missing_markers(values: list[Label]) -> list[Label]:
     """The values that only say that there is none. Signs alone, as in "+" and "-", are levels."""
-    letters = {value: re.sub(r"[\W_]", "", str(value)).casefold() for value in values}
+    letters = {value: re.sub(r"[^\w$€£¥₹]|_", "", str(value)).casefold() for value in values}
     if not any(letters.values()):
         return [value for value in values if value == "?"]
     others = [value for value in values if letters[value] not in _NOT_AVAILABLE + _NOT_KNOWN]
     words = _NOT_AVAILABLE if np.isnan(_parse_numbers(others)).any() else _NOT_AVAILABLE + _NOT_KNOWN
-    return [value for value in values if letters[value] in words]
+    are_grades = any(str(value).endswith("+") for value in values)  # as in "-", "1+" and "2+"
+    meant = (_SODIUM, "-") if are_grades else (_SODIUM,)
+    return [value for value in values if letters[value] in words and value not in meant]
 
 
 def _matches(pattern: re.Pattern[str], values: list[Label]) -> Bools:
@@ -160,14 +166,17 @@ def _refuse_spoilt_numbers(what: str, values: list[Label], counts: Ints, is_numb
 
 def _text_among_numbers(what: str, texts: list[Label]) -> str:
     words = [text for text in texts if not re.search(r"\d", str(text))]
+    cleaning = None if words else cleaning_code([str(text) for text in texts])
     if words:
-        remedy = f"If it marks missing cells, pass `na_values={words[:MOST_LISTED]!r}` to `pd.read_csv`."
-    else:
-        cleaning = r".str.replace(r'[^\d.-]', '', regex=True)"
-        if any(re.search(r",\d\d?\D*$", str(text)) for text in texts):  # a decimal comma
-            cleaning = r".str.replace(r'[^\d,-]', '', regex=True).str.replace(',', '.')"
         remedy = (
-            f"Keep only the number with `{cleaning}`, or give `pd.read_csv` its `decimal=` and `thousands=`."
+            f"If it marks missing cells, pass `na_values={words[:_MOST_MARKERS]!r}` to `pd.read_csv`, with "
+            "`skipinitialspace=True`."
+        )
+    elif cleaning:
+        remedy = f"Keep only the number with `{cleaning}`."
+    else:
+        remedy = (
+            "Write each as a plain number, all in one unit, with a point for decimals and a hyphen for minus."
         )
     return f"{what} should hold numbers but has text: {listed(texts)}. {remedy}"
 

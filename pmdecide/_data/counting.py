@@ -13,6 +13,7 @@ import numpy as np
 
 from pmdecide._data.census import Census, capped
 from pmdecide._data.dataset import SCREENING_SAMPLE_ROWS, Dataset, DataSource, DataSummary, LabelledBlock
+from pmdecide._data.isolating import isolating_features
 from pmdecide._data.levels import N_NEGATIVE_CODES
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.blocks import rows_per_block, slices
@@ -92,7 +93,7 @@ class _Layout(NamedTuple):
         unusual[summary.varying] = True
         return cells
 
-    def census(self, counts: Floats | Ints, varying: Ints) -> Census:
+    def census(self, counts: Floats | Ints, varying: Ints, isolating: Bools) -> Census:
         classes, numbers, codes, unusual = self.parts(capped(counts))
         lacking_levels = [table[:, :N_NEGATIVE_CODES].sum(axis=1) for table in codes]
         by_class = tuple(table[:, N_NEGATIVE_CODES:] for table in codes)
@@ -101,6 +102,7 @@ class _Layout(NamedTuple):
             filled=numbers[..., 0],
             missing=capped(np.column_stack([numbers[..., 1], *lacking_levels])),
             unusual=capped(np.where(np.isin(np.arange(len(unusual)), varying), unusual, 0)),
+            isolating=isolating,
             levels=tuple(capped(table.sum(axis=0)) for table in by_class),
             levels_by_class=by_class,
             pooled=tuple(np.zeros(size, bool) for size in self.n_levels),
@@ -184,13 +186,14 @@ def take_census(source: DataSource, summary: DataSummary) -> Census:
     groups = source.groups if isinstance(source, Dataset) else None
     subjects = groups if groups is not None and len(np.unique(groups)) >= _LEAST_SUBJECTS else None
 
+    isolating = isolating_features(source, sample)
     counts = np.zeros(layout.size, int)
     doubtful = layout.occupied(summary)
     for part in (few_rows, sample):
         counts = np.maximum(counts, _least_counts(part, layout, doubtful, by_subject=subjects is not None))
         doubtful &= counts < FEWEST_ROWS
         if not doubtful.any():
-            return layout.census(counts, summary.varying)
+            return layout.census(counts, summary.varying, isolating)
 
     if subjects is None:
         rows = sample.labelled_block()
@@ -199,7 +202,7 @@ def take_census(source: DataSource, summary: DataSummary) -> Census:
     else:
         assert isinstance(source, Dataset)
         tally = _tally_of_subjects(source, subjects, layout, doubtful)
-    return layout.census(np.maximum(counts, tally.counts), summary.varying)
+    return layout.census(np.maximum(counts, tally.counts), summary.varying, isolating)
 
 
 def _least_counts(sample: Dataset, layout: _Layout, wanted: Bools, by_subject: bool) -> Ints:

@@ -18,7 +18,10 @@ _SCREENED_ROWS = 500  # most columns show at once that they are no identifier
 # neighbours and no tie, or is an unbroken run of this length, less than once in 2,500 tables.
 _LEAST_NEIGHBOURS = 20
 _LEAST_RUN = 10
-_NAME_OF_A_KEY = re.compile(r"(?i:unnamed: 0|index|row[ _]?(names?|number)?|(.*[ _.])?id)|.*[a-z]I[dD]")
+_NEIGHBOURS_PER_TIE = 8  # so many more make up for a number that was given twice
+_NAME_OF_A_KEY = re.compile(
+    r"(?i:unnamed: 0|index|row[ _]?(names?|number)?|(.*[ _.])?id([ _.](no|number))?)|.*[a-z]I[dD]"
+)
 
 _LEAST_SUBJECTS = 15  # fewer values are more likely the codes of sites or kinds
 _LEAST_DISAGREEMENTS = 10  # that chance would give between the labels of one value; none is then no accident
@@ -42,7 +45,7 @@ def without_identifiers(frame: pd.DataFrame, labels: Ints, has_groups: bool) -> 
 
 
 def serial_numbers(column: pd.Series) -> Floats | None:
-    """The column's first values, if they are whole numbers that all differ."""
+    """The column's first values, if they are whole numbers that nearly all differ."""
     if is_declared(column) or column.dtype.kind not in "iufOU":
         return None
     cells = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
@@ -52,10 +55,9 @@ def serial_numbers(column: pd.Series) -> Floats | None:
             numbers = np.asarray(head[pd.notna(head)], float)
         except (TypeError, ValueError):
             return None
-        if (
-            not (np.isfinite(numbers) & (numbers == numbers.round())).all()
-            or not np.diff(np.sort(numbers)).all()
-        ):
+        if not (np.isfinite(numbers) & (numbers == numbers.round())).all():
+            return None
+        if _NEIGHBOURS_PER_TIE * (len(numbers) - len(np.unique(numbers))) > len(numbers):
             return None
     return numbers
 
@@ -64,9 +66,10 @@ def are_row_numbers(numbers: Floats | None) -> bool:
     """Whether `serial_numbers` lie so close together that measurements would have tied."""
     if numbers is None or len(numbers) < _LEAST_RUN:
         return False
-    gaps = np.diff(np.sort(numbers))
+    gaps = np.diff(np.unique(numbers))
     n_neighbours = np.count_nonzero(gaps == gaps.min())
-    return bool(gaps.min() > 0 and n_neighbours >= min(_LEAST_NEIGHBOURS, len(gaps)))
+    n_ties = len(numbers) - 1 - len(gaps)
+    return bool(n_neighbours >= min(_LEAST_NEIGHBOURS, len(gaps)) + _NEIGHBOURS_PER_TIE * n_ties)
 
 
 def _is_a_key(name: Label, numbers: Floats | None) -> bool:
@@ -81,7 +84,8 @@ def row_number_columns(numbers: dict[Label, Floats | None]) -> list[Label]:
         return []
     warn(
         f"Left out the column {listed(names)}, which numbers the rows. Drop it, or make it the index "
-        "(`index_col=0`). If it is a measurement, add 0.5 to it, here and in new rows."
+        "(`index_col=0`), or pass it as `groups=` if it repeats. If it is a measurement, "
+        "add 0.5 to it, here and in new rows."
     )
     return names
 

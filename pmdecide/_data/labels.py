@@ -81,8 +81,8 @@ def class_levels(values: list[Label], declared: bool, what: str) -> list[Label]:
     if markers:
         raise ValueError(
             f"{what} has {listed(markers)}, which looks like a marker of a missing label. Make it missing "
-            f"(`na_values={markers!r}` in `pd.read_csv`); if it is a class, declare the classes with "
-            "`.astype('category')`."
+            f"(`na_values={markers!r}` in `pd.read_csv`, with `skipinitialspace=True`); if it is a class, "
+            "declare the classes with `.astype('category')`."
         )
     return levels
 

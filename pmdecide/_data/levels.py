@@ -90,9 +90,9 @@ def values_in_rows(codes: Ints, values: Sequence[Label], rows: Bools) -> list[La
 
 
 def folded(level: Label) -> str:
-    """What is left of a level without letter case, forms of Unicode, doubled spaces and a final full stop."""
+    """What is left of a level without letter case, forms of Unicode, doubled spaces and a final "." or ".0"."""
     text = unicodedata.normalize("NFKC", str(level)).casefold()
-    words = text.removesuffix(".").split()
+    words = text.removesuffix(".0").removesuffix(".").split()
     return " ".join(words)
 
 

@@ -124,6 +124,13 @@ class Design:
         features = np.append(self.numeric, len(self.schema.numeric) + self.indicators[:, 0])
         return are_few(summary.census.missing[:, features])
 
+    def isolating(self, summary: DataSummary) -> Bools:
+        """Which of the design matrix's features are constant within each class but for few rows; `(K, d)`."""
+        isolating = np.zeros((len(summary.class_counts), self.size), bool)
+        if summary.census is not None:
+            isolating[:, : len(self.numeric)] = summary.census.isolating[:, self.numeric]
+        return isolating
+
     def encode(self, block: Block) -> Block:
         """The design matrix `(d, n)`, and the codes of the factors. It may share `block`'s arrays."""
         every_column = len(self.factors) == len(block.codes)

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from pmdecide._data.census import Census
+from pmdecide._data.dataset import Dataset
 from pmdecide._math.disclosure import FEWEST_ROWS, are_few
 from pmdecide._messages import listed, quoted, warn
 from pmdecide._models.fitted import FittedModel
 
 _FEW = f"fewer than {FEWEST_ROWS} distinct rows"
+_MOST_SHARE_OF_ONE_ROW = 0.8  # of a class's weight; with more, the class's mean is all but that row
 
 
 def refuse_to_give_rows_away(fitted: FittedModel) -> None:
@@ -38,9 +40,21 @@ def _causes(fitted: FittedModel) -> Iterator[str]:
             f"{which} {_FEW}, which could be read back from the saved means. Fit again with such classes "
             "merged or left out."
         )
+    if fitted.dataset is not None and fitted.dataset.weights is not None:
+        yield from _causes_in_weights(fitted.dataset)
     if summary.census is not None:
         yield from _causes_in_numbers(fitted, summary.census)
         yield from _causes_in_levels(fitted, summary.census)
+
+
+def _causes_in_weights(dataset: Dataset) -> Iterator[str]:
+    weights = dataset.given_weights
+    shares = weights / np.bincount(dataset.labels, weights)[dataset.labels]
+    for row in np.flatnonzero((shares > _MOST_SHARE_OF_ONE_ROW) & (dataset.repeats < FEWEST_ROWS)):
+        yield (
+            f"One row has {shares[row]:.0%} of the weight of class {quoted(dataset.classes[dataset.labels[row]])}, "
+            "and so could be read back from the saved means. Fit again with that weight trimmed."
+        )
 
 
 def _causes_in_numbers(fitted: FittedModel, census: Census) -> Iterator[str]:
@@ -56,6 +70,14 @@ def _causes_in_numbers(fitted: FittedModel, census: Census) -> Iterator[str]:
             f"Column {quoted(names[column])} is constant but for {_FEW}, which could be read back from the saved "
             f"covariances. {remedy}"
         )
+    density = fitted.model.density
+    is_named = fitted.spec is not None and not fitted.spec._adapts
+    if is_named and density is not None and not density.outline.parameters.independent:
+        for k, column in np.argwhere(census.isolating):
+            yield (
+                f"In class {quoted(fitted.classes[k])}, {quoted(names[column])} is constant but for {_FEW}, which "
+                "could be read back from the saved covariances. Declare it with `.astype('category')`, or fit `Auto()`."
+            )
 
 
 def _causes_in_levels(fitted: FittedModel, census: Census) -> Iterator[str]:

@@ -177,6 +177,7 @@ def census_to_stored(census: Census) -> Group:
         "filled": Variable(("class", "numeric"), census.filled),
         "missing": Variable(("class", "column"), census.missing),
         "unusual": Variable(("numeric",), census.unusual),
+        "isolating": Variable(("class", "numeric"), census.isolating),
     }
     if census.levels:
         variables["levels"] = Variable(("level",), np.hstack(census.levels))
@@ -196,6 +197,7 @@ def census_from_stored(group: Group, schema: Schema) -> Census:
         filled=group.array("filled", "class", "numeric"),
         missing=group.array("missing", "class", "column"),
         unusual=group.array("unusual", "numeric"),
+        isolating=group.array("isolating", "class", "numeric"),
         levels=by_column("levels", "level"),
         levels_by_class=by_column("levels_by_class", "class", "level"),
         pooled=by_column("pooled", "level"),

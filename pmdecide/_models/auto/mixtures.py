@@ -50,6 +50,8 @@ class MixtureCandidate(NamedTuple):
 
 def mixture_candidate(design: Design, validation: ValidationSample) -> MixtureCandidate | None:
     """With as many components as keep predicting the labels better; None if there is no room for two."""
+    if design.isolating(validation.summary).any():  # a component's covariances would give those rows away
+        return None
     dataset = validation.dataset
     most = np.maximum(np.bincount(dataset.labels, minlength=len(dataset.classes)) // _ROWS_PER_COMPONENT, 1)
     best: MixtureCandidate | None = None

@@ -26,6 +26,7 @@ from pmdecide._models.gaussian.gibbs import GibbsSampler, gibbs_troubles, missin
 from pmdecide._models.gaussian.learned import LearnedModel
 from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer
 from pmdecide._models.gaussian.member_spec import MemberSpec
+from pmdecide._models.gaussian.priors import PooledPrior
 from pmdecide._models.gaussian.statistics import FULL_EFFORT, Effort, Statistics, gather_statistics
 from pmdecide._models.leave_one_out import LeaveOneOut
 from pmdecide._models.proportions import Proportions
@@ -73,6 +74,10 @@ class ConjugateModel(LearnedModel):
         lacked_by_few = spec.design.lacked_by_few(summary)
         if spec.nu is None:  # hidden scales change the weight of every row, which is cover enough
             statistics = statistics.concealing(lacked_by_few)
+        if isinstance(
+            spec.prior, PooledPrior
+        ):  # a named model stays as in its textbook, and refuses to be saved
+            statistics = statistics.decorrelated(spec.design.isolating(summary), spec)
         if spec.covariance_type == "shared" and len(spec.design.indicators):
             statistics = statistics.with_shared_scatter()
         posterior = statistics.posterior(spec)

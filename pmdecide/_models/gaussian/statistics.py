@@ -78,6 +78,19 @@ class Statistics:
         scatter = np.where(lacked_by_few, observed.count * variance, observed.scatter)
         return replace(self, observed=replace(observed, mean=mean, scatter=scatter))
 
+    def decorrelated(self, isolating: Bools, spec: MemberSpec) -> Self:
+        """Without the covariances of these classes' features `(K, d)` with others, which rest on few rows."""
+        if not spec.correlated or not isolating.any():
+            return self
+        is_kept = ~(isolating[:, :, None] | isolating[:, None, :]) | np.eye(isolating.shape[1], dtype=bool)
+        completed = replace(self.completed, scatter=self.completed.scatter * is_kept)
+        if not self.hides_something:
+            return self.of_complete_rows(completed)
+        statistics = replace(self, completed=completed)
+        return replace(
+            statistics, completing_density=statistics.completed_posterior(spec).typical().density()
+        )
+
     def with_shared_scatter(self) -> Self:
         """With the classes' scatter dealt out evenly. A shared covariance needs only its sum."""
         scatter = self.completed.scatter

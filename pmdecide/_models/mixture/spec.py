@@ -109,7 +109,8 @@ class Mixture(ModelSpec):
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
         stated = self._stated_components(source.classes)
         design = Design.of_varying_columns(source.schema, summary)
-        if not design.size:  # only numbers can form components
+        # Only numbers can form components, and only where some class shows a spread.
+        if not design.size or summary.n_rows <= len(source.classes):
             return self._one_gaussian()._fit(source, summary, sampling)
         if is_correlated(self.covariance):
             refuse_too_wide(design.size, len(source.classes))
