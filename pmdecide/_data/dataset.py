@@ -199,6 +199,7 @@ class Dataset:
         class_scale: The factor `(K,)` from each class's weights to what they count for in the likelihood.
         units: The independent units among the rows, once `with_units` has found them.
         withheld: The numeric features `(K, d)` that read as missing in each class's labelled blocks.
+        unlabelled: Further rows, whose classes are unknown. They stay whole when labelled rows are taken.
     """
 
     schema: Schema
@@ -210,6 +211,7 @@ class Dataset:
     class_scale: Floats | None = None
     units: Units | None = None
     withheld: Bools | None = None
+    unlabelled: FeatureTable | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -338,7 +340,8 @@ class Dataset:
         if not panels and not self.schema.blanks:
             return self
         schema = self.schema.with_blanks(panels)
-        return replace(self, schema=schema, rows=schema.with_blank_codes(self.rows))
+        unlabelled = None if self.unlabelled is None else schema.with_blank_codes(self.unlabelled)
+        return replace(self, schema=schema, rows=schema.with_blank_codes(self.rows), unlabelled=unlabelled)
 
 
 def sample_ordinals(class_sizes: Ints, most: int) -> list[Ints]:
@@ -362,7 +365,7 @@ def sample_ordinals(class_sizes: Ints, most: int) -> list[Ints]:
 def joined(parts: list[Dataset]) -> Dataset:
     """The rows of all `parts`, which have one schema and the same classes. Fenced values stay missing.
 
-    All parts have groups, or none has. Scales and units must be found anew.
+    All parts have groups, or none has. Scales and units must be found anew. Unlabelled rows are the first's.
     """
     first, *others = parts
     batches = [part.labelled_block() for part in parts]
@@ -377,8 +380,9 @@ def joined(parts: list[Dataset]) -> Dataset:
     if any(part.weights is not None for part in parts):
         weights = np.concatenate([part.given_weights for part in parts])
     groups = [part.groups for part in parts if part.groups is not None]
+    all_groups = np.concatenate(groups) if groups else None
     return Dataset(
-        first.schema, first.classes, rows, labels, weights, np.concatenate(groups) if groups else None
+        first.schema, first.classes, rows, labels, weights, all_groups, unlabelled=first.unlabelled
     )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pmdecide._data.columns import feature_levels, refuse_identifier
 from pmdecide._data.dataset import Dataset
+from pmdecide._data.features import FeatureTable
 from pmdecide._data.frames import is_name
 from pmdecide._data.labels import class_levels, encode_labels, refuse_continuous
 from pmdecide._data.levels import UNSEEN, CountedColumn, count_codes, distinct, is_declared, positions, recode
@@ -91,9 +92,14 @@ def _unseen_values(counted: CountedColumn, levels: Sequence[Label]) -> tuple[lis
 
 def recoded(training: Dataset, schema: Schema, classes: pd.Index) -> Dataset:
     """The same rows, under a schema and classes that hold at least theirs."""
-    codes = training.rows.codes.copy()
-    for j, (name, levels) in enumerate(training.schema.categorical.items()):
-        codes[j] = recode(codes[j], levels, schema.categorical[name])
-    rows = replace(training.rows, codes=codes)
+
+    def with_new_codes(rows: FeatureTable) -> FeatureTable:
+        codes = rows.codes.copy()
+        for j, (name, levels) in enumerate(training.schema.categorical.items()):
+            codes[j] = recode(codes[j], levels, schema.categorical[name])
+        return replace(rows, codes=codes)
+
+    rows = with_new_codes(training.rows)
+    unlabelled = None if training.unlabelled is None else with_new_codes(training.unlabelled)
     labels = recode(training.labels, training.classes.tolist(), classes)
-    return Dataset(schema, classes, rows, labels, training.weights, training.groups)
+    return Dataset(schema, classes, rows, labels, training.weights, training.groups, unlabelled=unlabelled)

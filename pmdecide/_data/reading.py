@@ -182,7 +182,10 @@ class UnlabelledRows:
         names = listed(self.first_names)
         if self.count > len(self.first_names):
             names += ", …"
-        warn(f"Left out {counted(self.count, 'row')} with no label: {names}.")
+        warn(
+            f"Left out {counted(self.count, 'row')} with no label: {names}. To learn from such rows, pass them "
+            "to `fit` as `unlabelled=`."
+        )
 
 
 def drop_unlabelled(

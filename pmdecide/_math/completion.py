@@ -99,9 +99,15 @@ class LatentRows:
 
     def moments(self, guess: Guess, rng: np.random.Generator | None = None) -> Moments:
         """The moments of the rows once completed: by expectations, or by draws if there is an `rng`."""
+        responsibilities = None if self._components_are_known else self.responsibilities(guess, rng)
+        return self.moments_given(responsibilities, guess, rng)
+
+    def moments_given(
+        self, responsibilities: Floats | None, guess: Guess, rng: np.random.Generator | None = None
+    ) -> Moments:
+        """`moments`, where each row counts in each component by these `responsibilities` `(C, n)`."""
         d = len(self.x)
         n_components = len(self.component_classes)
-        responsibilities = None if self._components_are_known else self.responsibilities(guess, rng)
         count, mass = np.zeros((2, n_components, 1))
         mean = np.zeros((n_components, d))
         scatter = np.zeros((n_components, d, d))

@@ -78,8 +78,7 @@ def rival_weights(
     label_probabilities = np.concatenate([pooled[None], rivals])[:, labels, np.arange(len(labels))].astype(
         float
     )
-    prior = np.append(prior_odds, np.full(len(rivals), 1 / len(rivals)))
-    weights = _stacking_weights(label_probabilities, row_weights, prior / prior.sum())
+    weights = weights_beside(pooled, rivals, labels, row_weights, prior_odds)
     kept = np.where(weights[1:] >= _LEAST_RIVAL_WEIGHT, weights[1:], 0.0)
     total = min(1 - weights[0], 1 - _LEAST_POOL_WEIGHT)
 
@@ -95,6 +94,15 @@ def rival_weights(
     return total * kept / kept.sum()
 
 
+def weights_beside(
+    pooled: Floats, rivals: Floats, labels: Ints, row_weights: Floats, prior_odds: float
+) -> Floats:
+    """The weights of the pool and then of every rival, however small. The arguments are as in `rival_weights`."""
+    label_probabilities = np.concatenate([pooled[None], rivals])[:, labels, np.arange(len(labels))]
+    prior = np.append(prior_odds, np.full(len(rivals), 1 / len(rivals)))
+    return _stacking_weights(label_probabilities.astype(float), row_weights, prior / prior.sum())
+
+
 def with_rivals(
     pool: Pool,
     probabilities: Floats,
@@ -107,7 +115,7 @@ def with_rivals(
     rivals = np.arange(len(probabilities) - len(weights), len(probabilities))
     members = np.append(pool.candidates, rivals[weights > 0])
     weights = np.append((1 - weights.sum()) * pool.weights, weights[weights > 0])
-    order = np.argsort(-weights, kind="stable")
+    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > 0)]
     members = members[order]
     return _calibrated_pool(
         members, weights[order], probabilities[members], log_prevalence, labels, row_weights

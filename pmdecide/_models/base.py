@@ -255,6 +255,11 @@ class ClassModel(ABC):
         return []
 
     @property
+    def unlabelled_weight(self) -> float:
+        """The weight that unlabelled rows have in its likelihood, all together, where a labelled row has one."""
+        return 0.0
+
+    @property
     def unconverged(self) -> tuple[str, ...]:
         """Reasons, known since it was fitted, not to act on it."""
         return ()
@@ -399,6 +404,9 @@ class ModelSpec(ABC):
     It then counts weights and copies for what they are worth, takes telling blanks as evidence, and sets
     outliers aside.
     """
+
+    _takes_unlabelled: ClassVar[bool] = False
+    """Whether `_fit` learns from a dataset's unlabelled rows."""
 
     @abstractmethod
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel: ...

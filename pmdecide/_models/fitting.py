@@ -7,6 +7,7 @@ from pmdecide._data.blanks import with_telling_blanks
 from pmdecide._data.concealing import concealed
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, summarise_data
 from pmdecide._data.screening import find_outliers
+from pmdecide._data.unlabelled import screened, unlabelled_rows
 from pmdecide._data.weighing import weighed
 from pmdecide._limits import refuse_too_many_features, refuse_too_many_levels
 from pmdecide._messages import listed, quoted
@@ -15,9 +16,20 @@ from pmdecide._models.base import ModelSpec
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.sampling import Sampling
+from pmdecide._models.unlabelled.wording import unlabelled_note
 
 _SAMPLERS = ("auto", "exact", "nuts")
-_ARGUMENTS = ("model", "weights", "groups", "draws", "chains", "sampler", "random_seed", "progressbar")
+_ARGUMENTS = (
+    "model",
+    "weights",
+    "groups",
+    "unlabelled",
+    "draws",
+    "chains",
+    "sampler",
+    "random_seed",
+    "progressbar",
+)
 _NUTS_ARGUMENTS = {
     "tune",
     "target_accept",
@@ -84,6 +96,11 @@ def fit_spec(
     if conceal:
         source, summary, withheld_notes = concealed(source, summary, spec._adapts)
         notes += withheld_notes
+    n_unlabelled = len(unlabelled_rows(source) or ())
+    if isinstance(source, Dataset) and n_unlabelled:
+        _refuse_unless_it_takes_unlabelled(spec, nuts_options is not None)
+        source, outlier_notes = screened(source, summary)
+        notes += outlier_notes
     dataset = source if isinstance(source, Dataset) else None
     if nuts_options is None:
         model = spec._fit(source, summary, sampling)
@@ -92,6 +109,8 @@ def fit_spec(
         model, sampling = spec._fit_by_nuts(dataset, summary, sampling, nuts_options)
     if fences is not None:
         model = model.setting_aside(outliers)
+    if n_unlabelled:
+        notes += (unlabelled_note(n_unlabelled, model, spec._adapts),)
     used = set(model.numeric_columns.tolist())
     unused = [name for column, name in enumerate(source.schema.numeric) if column not in used]
     unused = [name for name in unused if source.schema.blank_feature_of(name) is None]
@@ -99,6 +118,14 @@ def fit_spec(
         notes += (f"Not used, being constant or empty: {listed(unused)}.",)
     novelty = NoveltyDetector.of(source, summary.varying, fences) if dataset is None else None
     return FittedModel(spec, model, sampling, summary, dataset, notes, stored_novelty=novelty)
+
+
+def _refuse_unless_it_takes_unlabelled(spec: ModelSpec, by_nuts: bool) -> None:
+    if by_nuts or not spec._takes_unlabelled:
+        raise TypeError(
+            f"{spec!r}{' by NUTS' if by_nuts else ''} cannot learn from `unlabelled` rows. Use `Auto()` or a "
+            "conjugate `Gaussian` with `sampler` left at 'auto', or leave them out."
+        )
 
 
 def _summarised_again(source: DataSource, earlier: DataSummary) -> DataSummary:

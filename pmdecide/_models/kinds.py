@@ -9,6 +9,7 @@ from pmdecide._models.mixture.model import MixtureModel
 from pmdecide._models.mixture.spec import Mixture
 from pmdecide._models.named import Gaussian, StudentT
 from pmdecide._models.sampled.model import SampledModel
+from pmdecide._models.unlabelled.model import SemiSupervisedModel
 
 __all__ = [
     "Auto",
@@ -20,5 +21,6 @@ __all__ = [
     "Mixture",
     "MixtureModel",
     "SampledModel",
+    "SemiSupervisedModel",
     "StudentT",
 ]

@@ -23,6 +23,7 @@ from pmdecide._models.proportions import Proportions
 from pmdecide._models.registry import register
 from pmdecide._models.sampled.pymc_prior import PyMCPrior
 from pmdecide._models.sampling import Sampling
+from pmdecide._models.unlabelled.fitting import fit_at_full_power
 from pmdecide._types import Label
 
 _TRANSFORMS = ("power", "log")
@@ -61,6 +62,7 @@ class Gaussian(ModelSpec):
     calibrate: bool = False
 
     _heavy_tailed: ClassVar[bool] = False
+    _takes_unlabelled: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.covariance not in COVARIANCE_TYPES:
@@ -147,6 +149,8 @@ class Gaussian(ModelSpec):
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
         spec = self._member_spec(source, summary)
         prevalence = self._prevalence(source, summary)
+        if isinstance(source, Dataset) and source.unlabelled is not None:
+            return fit_at_full_power(spec, source, summary, sampling, prevalence, self.calibrate)
         if not self.calibrate:
             return ConjugateModel.fit(spec, source, summary, sampling, prevalence, Calibration())
         validation = ValidationSample.of(source, summary)

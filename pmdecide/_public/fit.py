@@ -12,6 +12,7 @@ from pmdecide._data.dataset import DataSource
 from pmdecide._data.frames import is_dask
 from pmdecide._data.growing import read_more
 from pmdecide._data.reading import read_training
+from pmdecide._data.unlabelled import with_unlabelled
 from pmdecide._decisions.left_out import LeftOutPredictions
 from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
@@ -293,6 +294,7 @@ def fit(
     *,
     weights: Column | None = None,
     groups: Column | None = None,
+    unlabelled: Table | None = None,
     draws: int = 1000,
     chains: int = 4,
     sampler: Literal["auto", "exact", "nuts"] = "auto",
@@ -311,6 +313,9 @@ def fit(
             rows. `Auto` takes weights on any scale, and finds how many rows they are worth.
         groups: A column's name, or a value per row, for rows that belong together, such as one patient's
             visits. They are left out together, and count for only as much as they differ.
+        unlabelled: More rows, with the features and no labels, from which to learn the classes' shapes. They
+            may hold another mix of classes. A `Gaussian` takes them at full weight, and `Auto` for as much
+            as they help.
         draws: Draws in each chain.
         chains: The number of chains.
         sampler: `"auto"` draws exactly where the model is conjugate, and uses NUTS elsewhere.
@@ -332,7 +337,10 @@ def fit(
     sampling = read_sampling(chains, draws, random_seed, progressbar)
     nuts = uses_nuts(model, sampler, sampler_options)
     if not is_dask(data):
-        source: DataSource = read_training(data, target, weights, groups)
+        dataset = read_training(data, target, weights, groups)
+        source: DataSource = dataset if unlabelled is None else with_unlabelled(dataset, unlabelled, target)
+    elif unlabelled is not None:
+        raise TypeError("`unlabelled` needs the labelled rows in memory too. Call `.compute()` on `data`.")
     elif nuts:
         raise TypeError(
             f"{model!r} by NUTS cannot fit a Dask DataFrame. `.compute()` a sample, or use `Auto()` or a "

@@ -239,6 +239,10 @@ def dataset_to_stored(dataset: Dataset) -> Group:
         variables["class_scale"] = Variable(("class",), dataset.class_scale)
     if dataset.withheld is not None:
         variables["withheld"] = Variable(("class", "numeric"), dataset.withheld)
+    if dataset.unlabelled is not None:
+        numbers, codes = dataset.unlabelled.block()
+        variables["unlabelled_numbers"] = Variable(("numeric", "unlabelled_row"), numbers)
+        variables["unlabelled_codes"] = Variable(("categorical", "unlabelled_row"), codes)
     fences = fences_to_stored(dataset.rows.fences, dataset.schema)
     return Group({"index": encode(dataset.rows.index)}, variables) | fences
 
@@ -260,4 +264,13 @@ def dataset_from_stored(group: Group, schema: Schema, classes: pd.Index) -> Data
         groups=group.optional_array("groups", "row"),
         class_scale=group.optional_array("class_scale", "class"),
         withheld=group.optional_array("withheld", "class", "numeric"),
+        unlabelled=_unlabelled_from_stored(group, schema),
     )
+
+
+def _unlabelled_from_stored(group: Group, schema: Schema) -> FeatureTable | None:
+    numbers = group.optional_array("unlabelled_numbers", "numeric", "unlabelled_row")
+    if numbers is None:
+        return None
+    codes = group.array("unlabelled_codes", "categorical", "unlabelled_row")
+    return FeatureTable(pd.RangeIndex(numbers.shape[1]), schema.numeric, numbers, codes)

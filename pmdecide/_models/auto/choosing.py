@@ -13,6 +13,7 @@ from pmdecide._models.auto.designs import candidate_designs, kernel_designs
 from pmdecide._models.auto.kernels import has_room_for_kernels, kernel_candidates, misses_something
 from pmdecide._models.auto.prior_weights import head_starts, plausibilities
 from pmdecide._models.auto.search import Search, uninformative_candidate
+from pmdecide._models.auto.unlabelled import unlabelled_rivals
 from pmdecide._models.design import Design
 from pmdecide._models.gaussian.pattern_calibration import Patterns
 from pmdecide._models.gaussian.validation import ValidationSample
@@ -51,10 +52,16 @@ class _Field(NamedTuple):
         self, rivals: Sequence[Candidate], theirs: Floats, prior_odds: float, validation: ValidationSample
     ) -> "_Field":
         """With those `rivals` in the pool whose probabilities, `theirs`, earn it against `prior_odds`."""
-        labels = validation.rows.labels
-        weights = rival_weights(self.pooled, theirs, labels, validation.weights, prior_odds)
+        weights = rival_weights(self.pooled, theirs, validation.rows.labels, validation.weights, prior_odds)
+        return self.joined(rivals, theirs, weights, validation)
+
+    def joined(
+        self, rivals: Sequence[Candidate], theirs: Floats, weights: Floats, validation: ValidationSample
+    ) -> "_Field":
+        """With the `rivals` in the pool at these `weights`. The earlier members share what is left."""
         if not weights.any():
             return self
+        labels = validation.rows.labels
         probabilities = np.concatenate([self.probabilities, theirs])
         pool = with_rivals(
             self.pool, probabilities, weights, validation.log_prevalence, labels, validation.weights
@@ -71,6 +78,8 @@ def choose(plain: Design, validation: ValidationSample, progress_label: str | No
     pool = stack(probabilities, validation.log_prevalence, validation.rows.labels, validation.weights, prior)
     field = _Field(gaussians, probabilities, pool)
     field = _with_kernels(field, designs, 1 + float((head_start - 1).sum()), validation)
+    if validation.dataset.unlabelled is not None:
+        field = field.joined(*unlabelled_rivals(plain, field.pooled, validation), validation)
     chosen, shares = _with_no_information(field, plain, validation)
     weights = Proportions(shares, counts=field.pool.concentration * shares)
     patterns = Patterns.of(validation, gaussians[0].spec, gaussians[0].scorer)

@@ -33,6 +33,7 @@ class Auto(ModelSpec):
     """
 
     _adapts: ClassVar[bool] = True
+    _takes_unlabelled: ClassVar[bool] = True
 
     def _fit(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
         plain = Design.of_varying_columns(source.schema, summary)

@@ -178,6 +178,10 @@ class Ensemble(ClassModel):
         ]
 
     @property
+    def unlabelled_weight(self) -> float:
+        return float(self.weights.mean @ [member.unlabelled_weight for member in self.models])
+
+    @property
     def unconverged(self) -> tuple[str, ...]:
         return tuple(trouble for member in self.models for trouble in member.unconverged)
 

@@ -85,7 +85,9 @@ def _add_member(
         if nested in variables:
             pm.Deterministic(nested, variable, dims=tuple(variables[nested].coords) or None)
     for potential in own.potentials:
-        pm.Potential(member_name(number, potential.name), potential)
+        pm.Potential(
+            member_name(number, potential.name), graph_replace(potential, replacements, strict=False)
+        )
     (observed,) = own.observed_RVs
     rows = graph_replace(observed, replacements)
     return _Member(number, model, own, rows, pm.logp(rows, own.rvs_to_values[observed]))

@@ -50,9 +50,9 @@ def statistics_to_stored(statistics: Statistics) -> Group:
     children = {"observed": moments_to_stored(statistics.observed)}
     if not statistics.hides_something:
         return Group(children=children)
-    assert statistics.completing_density is not None
     children["completed"] = moments_to_stored(statistics.completed)
-    children["completion_density"] = density_to_stored(statistics.completing_density, "class")
+    if statistics.completing_density is not None:
+        children["completion_density"] = density_to_stored(statistics.completing_density, "class")
     lost_rows = Variable(("class",), statistics.lost[:, 0])
     return Group({"scale_ratio": float(statistics.scale_factor)}, {"lost_rows": lost_rows}, children)
 
@@ -61,11 +61,12 @@ def statistics_from_stored(group: Group) -> Statistics:
     observed = moments_from_stored(group.children["observed"])
     if "completed" not in group.children:
         return Statistics.of_complete_rows(observed)
+    density = group.children.get("completion_density")
     return Statistics(
         observed,
         moments_from_stored(group.children["completed"]),
         group.array("lost_rows", *_VECTORS),
-        density_from_stored(group.children["completion_density"], "class"),
+        None if density is None else density_from_stored(density, "class"),
         group.setting("scale_ratio", float),
     )
 

@@ -14,11 +14,12 @@ from pmdecide._data.features import Block
 from pmdecide._data.folds import fold_numbers
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints
-from pmdecide._math.blocks import for_blocks, progress, rows_per_block
+from pmdecide._math.blocks import progress
 from pmdecide._math.calibration import Calibration
 from pmdecide._math.categorical import add_level_scores
 from pmdecide._models.base import ClassModel, Draws, FeatureDensity
 from pmdecide._models.convergence import Chains, Sampler
+from pmdecide._models.fold_models import FoldModels
 from pmdecide._models.gaussian.statistics import Effort
 from pmdecide._models.leave_one_out import LeaveOneOut
 from pmdecide._models.mixture import stored, wording
@@ -194,13 +195,8 @@ class MixtureModel(ClassModel):
         )
 
 
-@dataclass(frozen=True, eq=False)
-class FoldFits:
-    """For each fold of `dataset`, a model fitted to the other folds. `folds` `(n,)` names each row's."""
-
-    dataset: Dataset
-    folds: Ints
-    models: tuple[MixtureModel, ...]
+class FoldFits(FoldModels[MixtureModel]):
+    """A mixture for each fold."""
 
     @classmethod
     def of(
@@ -223,28 +219,3 @@ class FoldFits:
             prevalence = default_prevalence(summary)
             models.append(MixtureModel.fit(spec, others, summary, quiet, prevalence, Calibration(), start))
         return cls(dataset, folds, tuple(models))
-
-    def log_likelihood(
-        self, scored: Ints | None = None, shown: Callable[[Block], Block] | None = None
-    ) -> Floats:
-        """log p(row | class, the other folds), `(K, n)`, without calibration; of all rows or the `scored` ones.
-
-        `shown` may first hide some of their cells.
-        """
-        positions = np.arange(len(self.dataset)) if scored is None else scored
-        scores = np.empty((len(self.dataset.classes), len(positions)))
-
-        def score(part: slice) -> None:
-            folds = self.folds[positions[part]]
-            for fold in np.unique(folds):
-                places = part.start + np.flatnonzero(folds == fold)
-                block = self.dataset.rows.block(positions[places])
-                model = self.models[fold]
-                scores[:, places] = model.log_score(
-                    model.design.encode(block if shown is None else shown(block))
-                )
-
-        for_blocks(
-            score, len(positions), len(self.models) * rows_per_block(len(self.dataset.schema.features))
-        )
-        return scores

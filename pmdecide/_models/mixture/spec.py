@@ -16,13 +16,13 @@ from pmdecide._math.calibration import Calibration
 from pmdecide._messages import listed, quoted
 from pmdecide._models.base import ClassModel, ModelSpec
 from pmdecide._models.design import Design
+from pmdecide._models.fold_patterns import with_pattern_calibration
 from pmdecide._models.gaussian.pattern_calibration import Patterns
 from pmdecide._models.gaussian.priors import DataScale, is_correlated
 from pmdecide._models.gaussian.validation import ValidationSample
 from pmdecide._models.mixture.member_spec import MixtureSpec
 from pmdecide._models.mixture.model import FoldFits, MixtureModel
 from pmdecide._models.mixture.modes import sample_to_climb_on
-from pmdecide._models.mixture.pattern_calibration import with_pattern_calibration
 from pmdecide._models.mixture.prior import ComponentPrior
 from pmdecide._models.mixture.search import chosen_spec
 from pmdecide._models.named import Gaussian

@@ -1,4 +1,4 @@
-"""Learning how a mixture's calibration changes when features are missing, from folds."""
+"""Learning how a model's calibration changes when features are missing, from folds."""
 
 from functools import partial
 
@@ -8,13 +8,16 @@ from pmdecide._data.features import Block
 from pmdecide._data.levels import MISSING
 from pmdecide._math.arrays import Bools
 from pmdecide._math.pattern_calibration import PatternFactors
+from pmdecide._models.base import ClassModel
 from pmdecide._models.design import Design
+from pmdecide._models.fold_models import FoldModels
 from pmdecide._models.gaussian.pattern_calibration import Patterns
-from pmdecide._models.mixture.model import FoldFits, MixtureModel
 from pmdecide._models.pattern_calibration import categorical_columns
 
 
-def with_pattern_calibration(model: MixtureModel, fits: FoldFits, patterns: Patterns) -> MixtureModel:
+def with_pattern_calibration[Model: ClassModel, Fold: ClassModel](
+    model: Model, fits: FoldModels[Fold], patterns: Patterns
+) -> Model:
     """The calibrated `model`, ready for rows with few features. `fits` are to the patterns' validation rows."""
     scored = patterns.validation.scored
 

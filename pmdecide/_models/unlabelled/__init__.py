@@ -1,0 +1,1 @@
+"""Gaussian models that learn from unlabelled rows too."""
