@@ -1,5 +1,6 @@
 """Reading the rows that have features and no label, and making them safe to learn from."""
 
+from collections.abc import Sized
 from dataclasses import replace
 
 import numpy as np
@@ -42,7 +43,7 @@ def with_unlabelled(dataset: Dataset, table: Table, target: Column) -> Dataset:
         )
     if is_name(table):
         raise TypeError(f"`unlabelled` must be a table of rows with the features, not {quoted(table)}.")
-    if hasattr(table, "__len__") and not len(table):
+    if isinstance(table, Sized) and not len(table):
         return dataset
     schema = dataset.schema
     try:

@@ -16,7 +16,7 @@ _LEAST_CLASS_ROWS = 10  # fewer leave even one feature's spread in doubt by a qu
 _CLASSES_NAMED = 6
 _GIBBS_REMEDY = (
     "Fit again with more `draws`, or drop the columns that are mostly missing. A `Mixture` may need fewer "
-    "components."
+    "components, and a fit with `unlabelled` rows more labels."
 )
 
 

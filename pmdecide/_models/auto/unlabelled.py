@@ -26,13 +26,20 @@ from pmdecide._models.fold_models import FoldModels
 from pmdecide._models.fold_patterns import with_pattern_calibration
 from pmdecide._models.gaussian.conjugate import ConjugateModel
 from pmdecide._models.gaussian.member_spec import MemberSpec
-from pmdecide._models.gaussian.priors import COVARIANCE_TYPES, PooledPrior, is_correlated, is_shared
+from pmdecide._models.gaussian.priors import (
+    COVARIANCE_TYPES,
+    PartialPrior,
+    PooledPrior,
+    is_correlated,
+    is_shared,
+)
 from pmdecide._models.gaussian.validation import ValidationSample
 from pmdecide._models.unlabelled.adequacy import information_criterion, is_refuted
 from pmdecide._models.unlabelled.em import Evidence, Totals
 from pmdecide._models.unlabelled.folds import FOLDS_FOR_CHOOSING, Folds
 from pmdecide._models.unlabelled.model import SemiSupervisedModel
 from pmdecide._models.unlabelled.modes import EFFORT_ON_THE_WAY, best_mode, guided_starts
+from pmdecide._models.unlabelled.prior import with_narrowed_prior
 from pmdecide._models.unlabelled.rows import EncodedRows
 
 # Candidates are tried on a sample. Tempered ones need fewer rows, as they give each so little weight.
@@ -42,7 +49,6 @@ _MOST_ROWS_WHEN_TEMPERED = 1000
 _MOST_OWN_COVARIANCE_NUMBERS = 8000
 _MOST_SHARED_COVARIANCE_NUMBERS = 40_000
 
-_WEAK_SHRINKAGE = 1.0  # in rows; a model that is right needs no more
 # The prior odds on a model that stands unrefuted are the unlabelled rows for each labelled one, to this power.
 # At a hundred rows for each, it takes 9 nats to overturn them, which is beyond the luck of a few labels.
 _ODDS_EXPONENT = 2.0
@@ -168,7 +174,7 @@ def _plain_modes(
 ) -> Iterator[tuple[Evidence, Totals]]:
     """For each covariance type."""
     specs = [
-        MemberSpec(kind, plain, PooledPrior(float(is_shared(kind)), _WEAK_SHRINKAGE))
+        MemberSpec(kind, plain, PartialPrior())
         for kind in COVARIANCE_TYPES
         if _is_affordable(kind, plain, rows.n_classes)
     ]
@@ -176,7 +182,7 @@ def _plain_modes(
     evidence = Evidence.of(richest, validation.dataset, richest.levels(validation.summary), rows)
     starts = guided_starts(evidence)
     for spec in specs:
-        own = evidence.under(spec)
+        own = with_narrowed_prior(evidence.under(spec))
         yield own, best_mode(own, starts)
 
 

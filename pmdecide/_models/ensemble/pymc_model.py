@@ -89,7 +89,7 @@ def _add_member(
             member_name(number, potential.name), graph_replace(potential, replacements, strict=False)
         )
     (observed,) = own.observed_RVs
-    rows = graph_replace(observed, replacements)
+    rows = graph_replace(observed, replacements, strict=False)
     return _Member(number, model, own, rows, pm.logp(rows, own.rvs_to_values[observed]))
 
 

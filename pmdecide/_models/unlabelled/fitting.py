@@ -13,6 +13,7 @@ from pmdecide._models.sampling import Sampling
 from pmdecide._models.unlabelled.em import Evidence
 from pmdecide._models.unlabelled.folds import FOLDS_FOR_CHOOSING, Folds
 from pmdecide._models.unlabelled.model import SemiSupervisedModel
+from pmdecide._models.unlabelled.prior import with_narrowed_prior
 from pmdecide._models.unlabelled.rows import EncodedRows
 
 
@@ -25,12 +26,12 @@ def fit_at_full_power(
     calibrate: bool,
 ) -> SemiSupervisedModel:
     rows = EncodedRows.of(dataset, spec.design)
-    evidence = Evidence.of(spec, dataset, spec.levels(summary), rows)
+    evidence = with_narrowed_prior(Evidence.of(spec, dataset, spec.levels(summary), rows))
     fit = partial(SemiSupervisedModel.of, evidence, summary, sampling, prevalence, power=1.0, trusted=True)
     if not calibrate:
         return fit(Calibration())
     validation = ValidationSample.of(dataset, summary)
-    folds = Folds.of(spec, validation.dataset, evidence.levels, rows, FOLDS_FOR_CHOOSING)
+    folds = Folds.of(evidence.spec, validation.dataset, evidence.levels, rows, FOLDS_FOR_CHOOSING)
     fits = folds.fitted(1.0, trusted=True, progress_label=sampling.progress_label("Calibrating"))
     calibration = validation.calibrated(fits.log_likelihood(validation.scored)).calibration
     patterns = Patterns.of_design(validation, spec.design, evidence.statistics.data_scale)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmdecide._math.arrays import Floats
+from pmdecide._math.arrays import CovarianceType, Floats
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.priors import PooledPrior
 from pmdecide._models.gaussian.statistics import Effort
@@ -12,7 +12,10 @@ _POWER_STEP = 4.0  # from one power to the next; the mode moves little enough to
 EFFORT_ON_THE_WAY = Effort(10, 2e-2)
 _EFFORT_AT_THE_END = Effort(40, 5e-3)
 # A few labels cannot place a class's own covariance, but they can place these simpler models.
-_GUIDES = (("shared", PooledPrior(1.0, 30.0)), ("diagonal", PooledPrior(0.0, 30.0)))
+_GUIDES: tuple[tuple[CovarianceType, PooledPrior], ...] = (
+    ("shared", PooledPrior(1.0, 30.0)),
+    ("diagonal", PooledPrior(0.0, 30.0)),
+)
 
 
 def mode_at(evidence: Evidence, power: float, trusted: bool) -> Totals:

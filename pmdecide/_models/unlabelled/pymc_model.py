@@ -47,6 +47,8 @@ def _log_densities(model: pm.Model, spec: MemberSpec, rows: EncodedRows) -> Tens
     if not spec.design.size:
         return pt.zeros(shape)
     spread = model["covariance" if spec.correlated else "sd"]
+    if spec.covariance_type == "shared":  # the model repeats it for each class
+        spread = spread[0]
     classes = np.arange(rows.n_classes).repeat(len(rows))
     groups = np.zeros_like(classes) if is_shared(spec.covariance_type) else classes
     x = np.tile(rows.x.T, (rows.n_classes, 1))
