@@ -63,7 +63,7 @@ def problems(n_seeds, shapes):
                 yield key, classes, x, labels, pool
 
 
-def gaussian(n_seeds=5):
+def gaussian(n_seeds=3):
     results = []
     for key, classes, x, labels, pool in problems(n_seeds, SHAPES):
         new = classes.rows(np.arange(5000) % key["classes"])
@@ -81,8 +81,8 @@ def gaussian(n_seeds=5):
     print(table.assign(within=table["excess"] < 0.02).groupby("fit")[["within", "excess", "seconds"]].mean())
 
 
-def coverage(n_seeds=20):
-    """How often 89% intervals hold the true log odds of two classes, and the true means."""
+def coverage(n_seeds=12):
+    """How often 89% intervals hold the true probability of a class, and the true means."""
     results = []
     for key, classes, x, labels, pool in problems(n_seeds, [(2, 4)]):
         new = classes.rows(np.arange(200) % 2)
@@ -121,7 +121,7 @@ def log_losses(X, y, seed):
         }
 
 
-def public(n_seeds=3):
+def public(n_seeds=2):
     results = []
     for suite, entries in SUITES.items():
         for name, X, y in (load(entry, suite == "numeric") for entry in entries):

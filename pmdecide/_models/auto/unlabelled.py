@@ -192,9 +192,14 @@ def _log_score(probabilities: Floats, validation: ValidationSample) -> float:
 
 
 def _chance_of(candidate: UnlabelledCandidate, pooled: Floats, validation: ValidationSample) -> float:
-    """That its clusters are the classes. The labels' log scores serve as a pseudo-Bayes factor."""
-    log_odds = _ODDS_EXPONENT * np.log(candidate.weight / validation.summary.class_counts.sum())
+    """That its clusters are the classes. The labels' log scores serve as a pseudo-Bayes factor.
+
+    Few unlabelled rows make a weak test, so the chance is at most their share of all the rows.
+    """
+    per_label = candidate.weight / float(validation.summary.class_counts.sum())
+    log_odds = _ODDS_EXPONENT * np.log(per_label)
     chance = float(expit(log_odds + candidate.result.score - _log_score(pooled, validation)))
+    chance = min(chance, per_label / (1 + per_label))
     return 1.0 if chance > _SURE else chance
 
 
