@@ -54,6 +54,7 @@ nav:
       - auto.md
       - models.md
       - mixtures.md
+      - unlabelled.md
       - pymc.md
       - checking.md
       - large-data.md

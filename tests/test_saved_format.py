@@ -45,6 +45,8 @@ def folder(tmp_path_factory):
     with pytest.warns(pmd.DataWarning, match="recur"):
         pmd.fit(recurring, "kind", draws=5).save(folder / "outliers.nc")
     pmd.fit(fish(), "kind", pmd.Mixture(2), draws=5).save(folder / "mixture.nc", training_rows=True)
+    learned = pmd.fit(fish(), "kind", pmd.Gaussian(), unlabelled=fish().drop(columns="kind"), draws=5)
+    learned.save(folder / "unlabelled.nc", training_rows=True)
     return folder
 
 

@@ -11,7 +11,7 @@ from pmdecide._data.dataset import Dataset, DataSource, DataSummary, sample_ordi
 from pmdecide._data.features import Block, FeatureTable
 from pmdecide._data.frames import is_dask, is_name, tidy
 from pmdecide._data.levels import BLANK, MISSING, distinct
-from pmdecide._data.schema import Schema
+from pmdecide._data.schema import IS_FILLED, Schema
 from pmdecide._data.screening import find_outliers
 from pmdecide._math.arrays import Floats
 from pmdecide._math.disclosure import are_few
@@ -98,8 +98,11 @@ def screened(dataset: Dataset, summary: DataSummary) -> tuple[Dataset, tuple[str
     codes = codes.copy()
     for column, observations in zip(codes, census.levels, strict=True):
         column[np.isin(column, np.flatnonzero(are_few(observations)))] = MISSING
-    block = Block(numbers, codes)
-    return replace(dataset, unlabelled=_table_of(block, dataset.schema)), notes
+    for name in dataset.schema.blanks:
+        column = codes[dataset.schema.code_row(name)]
+        if (column != IS_FILLED).all():  # it was more likely not measured than left blank in every row
+            column[:] = MISSING
+    return replace(dataset, unlabelled=_table_of(Block(numbers, codes), dataset.schema)), notes
 
 
 def _blank_outliers(numbers: Floats, rows: Dataset, labelled: DataSummary) -> tuple[str, ...]:

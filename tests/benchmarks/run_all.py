@@ -15,6 +15,7 @@ COMMANDS = [
     "sampling.py iris wine correlated",
     "quality.py",
     "gaussian_data.py",
+    "unlabelled.py",
     "honesty.py",
     "promises.py",
     "limits.py",

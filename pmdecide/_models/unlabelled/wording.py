@@ -20,6 +20,6 @@ def unlabelled_note(n_rows: int, model: ClassModel, was_weighed: bool) -> str:
         return (
             f"Used {rows}, at {share:.1%} weight on average: as much as {model.unlabelled_weight:,.0f} rows."
         )
-    if was_weighed:
-        return f"Tried {rows}, and gave them no weight: they did not help to predict the labels."
-    return f"Tried {rows}, and gave them no weight: fewer than {FEWEST_ROWS} distinct ones fall to any class."
+    if was_weighed and n_rows >= FEWEST_ROWS:
+        return f"Gave no weight to {rows}: they did not help to predict the labels."
+    return f"Gave no weight to {rows}: it takes {FEWEST_ROWS} distinct ones in a class."
