@@ -28,7 +28,7 @@ class DataWarning(UserWarning):
         ...         pmd.fit(table, "kind", pmd.Gaussian())
         ...     except pmd.DataWarning as warning:
         ...         print(warning)
-        Left out 1 row with no label: 4.
+        Left out 1 row with no label: 4. To learn from such rows, pass them to `fit` as `unlabelled=`.
     """
 
 
