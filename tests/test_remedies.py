@@ -192,8 +192,10 @@ def test_an_unknown_argument_is_not_sent_to_nuts():
 def test_auto_is_not_told_to_try_itself():
     rng = np.random.default_rng(0)
     labels = np.arange(1200) % 2
-    clumps = np.where(labels, rng.choice([-1, 1], 1200) * 10, 0) + rng.normal(size=1200) / 10
-    table = pd.DataFrame({"x": np.where(labels, clumps, rng.uniform(-30, 30, 1200)), "kind": labels})
+    clumps = (
+        rng.choice([-10, 10], 1200) + rng.normal(size=1200) / 10
+    )  # alike in both classes, so Gaussians serve
+    table = pd.DataFrame({"x": clumps, "y": labels + rng.normal(size=1200), "kind": labels})
     found = fit(table, None).check().table
     assert not found.loc["shape", "ok"] and not found["remedy"].str.contains("Auto|transform=").any()
     assert fit(table.assign(x=pd.qcut(table["x"], 8)), None).check().table.loc["shape", "ok"]

@@ -52,6 +52,11 @@ def shape(fitted: FittedModel, dataset: Dataset) -> Verdict:
         return Verdict("There are no numeric features to examine.")
     if density is None:
         return Verdict("This model assumes no shape for the classes.")
+    shapeless = float(
+        fitted.model.member_weights @ [member.density is None for member in fitted.model.members]
+    )
+    if shapeless > 1 / 2:
+        return Verdict(f"Members that assume no shape for the classes have {shapeless:.0%} of the weight.")
     rows = dataset.sample(_SAMPLE_ROWS).labelled_block()
     percentiles = density.percentiles(rows.block, rows.labels)[columns]
     names = [quoted(fitted.schema.numeric[column]) for column in columns]

@@ -17,6 +17,7 @@ COMMANDS = [
     "strongest.py tables",
     "strongest.py rows",
     "gaussian_data.py",
+    "unlabelled.py",
     "honesty.py",
     "promises.py",
     "limits.py",

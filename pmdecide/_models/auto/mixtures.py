@@ -7,11 +7,11 @@ import numpy as np
 from pmdecide._math.calibration import CalibratedScore
 from pmdecide._models.auto.candidate import Finishing
 from pmdecide._models.design import Design
+from pmdecide._models.fold_patterns import with_pattern_calibration
 from pmdecide._models.gaussian.statistics import Effort
 from pmdecide._models.gaussian.validation import ValidationSample
 from pmdecide._models.mixture.member_spec import MixtureSpec
 from pmdecide._models.mixture.model import FoldFits, MixtureModel
-from pmdecide._models.mixture.pattern_calibration import with_pattern_calibration
 from pmdecide._models.mixture.prior import ComponentPrior
 
 # Kernel features follow a curved or a many-sided shape as well and sooner. A mixture is worth its time for a few
