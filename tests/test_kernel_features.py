@@ -128,11 +128,14 @@ def test_irrelevant_features_do_little_harm():
     assert excess_log_loss(pmd.fit(x, y), new, p) < 0.06
 
 
-def test_gaussian_classes_get_gaussian_members():
+@pytest.mark.parametrize("with_text", [False, True])
+def test_gaussian_classes_get_one_ellipsoid_each(with_text):
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=900)
-    fit = pmd.fit(rng.normal(size=(900, 4)) * (1 + y[:, None] / 4) + y[:, None], y)
-    assert all(member.assumptions.startswith("Gaussian classes with") for member in fit.members)
+    table = pd.DataFrame(rng.normal(size=(900, 4)) * (1 + y[:, None] / 4) + y[:, None]).add_prefix("x")
+    if with_text:
+        table["lake"] = np.where(rng.random(900) < 0.3 + y / 5, "north", "south")
+    assert all(" classes with " in member.assumptions for member in pmd.fit(table, y).members)
 
 
 def test_clear_sub_types_get_a_mixture_that_saves_and_has_a_pymc_model(tmp_path):

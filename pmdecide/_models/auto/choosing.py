@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from pmdecide._math.arrays import TINY, Floats
-from pmdecide._math.label_regression import Working
-from pmdecide._math.smooth_tests import look_normal, missed_squared_effects
+from pmdecide._math.arrays import Floats
 from pmdecide._math.stacking import Pool, rival_weights, stack, with_rivals
+from pmdecide._models.auto.adequacy import gaussians_will_do
 from pmdecide._models.auto.candidate import Candidate
 from pmdecide._models.auto.designs import candidate_designs
 from pmdecide._models.auto.kernels import MOST_FEATURES, kernel_candidates
@@ -24,8 +23,6 @@ from pmdecide._models.proportions import Proportions
 
 _LEAST_ROWS_FOR_RIVALS = 40  # fewer show no shape beyond an ellipsoid
 _MOST_CLASSES_FOR_RIVALS = 200  # with more, there are too few centres to go round
-# Where the features favour a plain Gaussian by these odds, quick tests must first show that it falls short.
-_DECISIVE_HEAD_START = 10.0
 _NATS_FOR_A_MIXTURE = 3.0  # more than a merely varied pool gains
 _ODDS_AGAINST_A_MIXTURE = 10.0  # its draws take seconds, so it must do more than vary the pool
 # The prior odds that the features say nothing. They offset the luck of the best among many candidates, which
@@ -84,8 +81,8 @@ def choose(plain: Design, validation: ValidationSample, progress_label: str | No
     probabilities = np.array([candidate.result.probabilities for candidate in gaussians])
     pool = stack(probabilities, validation.log_prevalence, validation.rows.labels, validation.weights, prior)
     field = _Field(gaussians, probabilities, pool)
-    if _may_have_rivals(plain, validation) and not (
-        _is_decisive(head_start) and _is_adequate(field.pooled, plain, validation)
+    if _may_have_rivals(plain, validation) and not gaussians_will_do(
+        field.pooled, head_start, designs, validation
     ):
         field = _with_rivals(field, designs, validation)
     if validation.dataset.unlabelled is not None:
@@ -100,26 +97,6 @@ def _may_have_rivals(plain: Design, validation: ValidationSample) -> bool:
     dataset = validation.dataset
     has_rows = dataset.repeats.sum() >= _LEAST_ROWS_FOR_RIVALS and bool(dataset.class_counts.all())
     return bool(has_rows) and plain.size <= MOST_FEATURES and len(dataset.classes) <= _MOST_CLASSES_FOR_RIVALS
-
-
-def _is_decisive(head_start: Floats) -> bool:
-    return bool((head_start - 1).sum() > _DECISIVE_HEAD_START)
-
-
-def _is_adequate(pooled: Floats, plain: Design, validation: ValidationSample) -> bool:
-    """Whether the classes look normal, and the errors of the `pooled` probabilities `(K, n)` follow no feature."""
-    labels = validation.rows.labels
-    weights = validation.weights
-    x = plain.matrix(validation.rows.block)
-    is_complete = ~np.isnan(x).any(axis=0)
-    if not look_normal(x[:, is_complete], labels[is_complete], weights[is_complete], len(pooled)):
-        return False
-    x = np.nan_to_num(
-        (x - np.nanmean(x, axis=1, keepdims=True)) / (np.nanstd(x, axis=1, keepdims=True) + TINY)
-    )
-    errors = (Working.of_indicators(labels, len(pooled)).response - pooled)[1:]  # they sum to zero
-    between_classes = (((pooled * weights) @ x.T) ** 2).sum(axis=0)
-    return not missed_squared_effects(x, errors, weights, between_classes).any()
 
 
 def _with_rivals(gaussians: _Field, designs: list[Design], validation: ValidationSample) -> _Field:
