@@ -17,8 +17,8 @@ from pmdecide._decisions.problem import Problem
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.blocks import for_blocks, rows_per_block
 from pmdecide._math.risk import risks_of
-from pmdecide._models.base import FeatureDensity
 from pmdecide._models.blanks import is_tick_box
+from pmdecide._models.feature_density import FeatureDensity
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._types import Label

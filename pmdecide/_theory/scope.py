@@ -6,7 +6,8 @@ from enum import Enum, auto
 from pmdecide._decisions.problem import Problem
 from pmdecide._limits import MOST_DRAWN_PARAMETERS, MOST_DRAWN_PROBABILITIES, refuse_too_many_draws
 from pmdecide._math.parameters import Parameters
-from pmdecide._models.base import ClassModel, Draws, Outline
+from pmdecide._models.base import ClassModel, Draws
+from pmdecide._models.feature_density import Outline
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.gaussian.model import GaussianDraws
 from pmdecide._models.predictions import ModelPredictions

@@ -11,7 +11,8 @@ from pmdecide._data.dataset import DataSummary
 from pmdecide._data.features import Block
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.parameters import Parameters
-from pmdecide._models.base import ClassModel, FeatureDensity, Influence, Outcomes, Outline
+from pmdecide._models.base import ClassModel
+from pmdecide._models.feature_density import FeatureDensity, Influence, Outcomes, Outline
 
 
 @dataclass(frozen=True, eq=False)

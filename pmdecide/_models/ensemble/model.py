@@ -18,11 +18,12 @@ from pmdecide._math.bayes_rule import log_scores_of, with_prevalence
 from pmdecide._math.blocks import for_blocks, rows_per_block
 from pmdecide._math.marginals import mixture_moments
 from pmdecide._math.outliers import OutlierEvidence
-from pmdecide._models.base import ClassModel, Draws, FeatureDensity
+from pmdecide._models.base import ClassModel, Draws
 from pmdecide._models.convergence import Chains, Sampler
 from pmdecide._models.design import Design
 from pmdecide._models.ensemble.density import MixedDensity
 from pmdecide._models.ensemble.names import member_dim, member_name
+from pmdecide._models.feature_density import FeatureDensity
 from pmdecide._models.leave_one_out import LeaveOneOut
 from pmdecide._models.pattern_calibration import is_complete
 from pmdecide._models.proportions import Proportions

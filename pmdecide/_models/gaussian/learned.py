@@ -10,7 +10,7 @@ from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.calibration import Calibration
 from pmdecide._math.parameters import Parameters
 from pmdecide._messages import quoted
-from pmdecide._models.base import Influence
+from pmdecide._models.feature_density import Influence
 from pmdecide._models.gaussian.known import KnownModel
 from pmdecide._models.gaussian.leverage import leverage
 from pmdecide._models.gaussian.model import GaussianModel

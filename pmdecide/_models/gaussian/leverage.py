@@ -10,7 +10,7 @@ from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.conjugate import Conjugate, NormalGamma, NormalWishart
 from pmdecide._math.missing import MissingPattern
 from pmdecide._math.moments import rows_by_class
-from pmdecide._models.base import Influence
+from pmdecide._models.feature_density import Influence
 
 _DOF_NOT_FROM_ROWS = 4  # the default prior's three, and one for the mean
 

@@ -20,8 +20,9 @@ from pmdecide._math.joint_draws import DrawnDensity, joint_density
 from pmdecide._math.marginals import marginal_moments
 from pmdecide._math.noise import Noise
 from pmdecide._math.parameters import Parameters
-from pmdecide._models.base import ClassModel, Draws, FeatureDensity, Influence, Outcomes, Outline
+from pmdecide._models.base import ClassModel, Draws
 from pmdecide._models.design import Design
+from pmdecide._models.feature_density import FeatureDensity, Influence, Outcomes, Outline
 from pmdecide._models.gaussian import wording
 from pmdecide._models.gaussian.conditional import indicator_outcomes, numeric_outcomes
 from pmdecide._models.gaussian.member_spec import MemberSpec

@@ -12,7 +12,8 @@ from pmdecide._data.features import Block
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.components import class_moments, class_sums
 from pmdecide._math.parameters import Parameters
-from pmdecide._models.base import ClassModel, FeatureDensity, Influence, Outcomes, Outline
+from pmdecide._models.base import ClassModel
+from pmdecide._models.feature_density import FeatureDensity, Influence, Outcomes, Outline
 from pmdecide._models.gaussian.known import KnownModel
 from pmdecide._models.gaussian.leverage import leverage
 from pmdecide._models.mixture.posterior import MixturePosterior

@@ -17,8 +17,9 @@ from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import progress
 from pmdecide._math.calibration import Calibration
 from pmdecide._math.categorical import add_level_scores
-from pmdecide._models.base import ClassModel, Draws, FeatureDensity
+from pmdecide._models.base import ClassModel, Draws
 from pmdecide._models.convergence import Chains, Sampler
+from pmdecide._models.feature_density import FeatureDensity
 from pmdecide._models.fold_models import FoldModels
 from pmdecide._models.gaussian.statistics import Effort
 from pmdecide._models.leave_one_out import LeaveOneOut
