@@ -9,9 +9,8 @@ MOST_FEATURES = 5000  # one covariance matrix of this size takes 200 MB
 MOST_CLASSES = 1000  # results hold a number for every class and row, and a loss for every pair of classes
 MOST_LEVELS = 10_000  # of one column, whose codes must fit in 16 bits
 
-MOST_LEVEL_COUNTS = (
-    2_000_000  # classes × the levels of all columns, which each of `Auto`'s members saves twice
-)
+# Classes × the levels of all columns. Each of `Auto`'s candidates holds several arrays of this size.
+MOST_LEVEL_COUNTS = 1_500_000
 
 # Classes × features². Far rows are found by one covariance, which every class must be measured against.
 MOST_COVARIANCE_WORK = 1_000_000_000

@@ -55,11 +55,13 @@ def serial_numbers(column: pd.Series) -> Floats | None:
             numbers = np.asarray(head[pd.notna(head)], float)
         except (TypeError, ValueError):
             return None
-        if not (np.isfinite(numbers) & (numbers == numbers.round())).all():
-            return None
-        if _NEIGHBOURS_PER_TIE * (len(numbers) - len(np.unique(numbers))) > len(numbers):
+        if not (np.isfinite(numbers) & (numbers == numbers.round())).all() or not _seldom_tie(numbers):
             return None
     return numbers
+
+
+def _seldom_tie(numbers: Floats) -> bool:
+    return _NEIGHBOURS_PER_TIE * (len(numbers) - len(np.unique(numbers))) <= len(numbers)
 
 
 def are_row_numbers(numbers: Floats | None) -> bool:
@@ -74,7 +76,8 @@ def are_row_numbers(numbers: Floats | None) -> bool:
 
 def _is_a_key(name: Label, numbers: Floats | None) -> bool:
     """Keys with wide gaps hold just what a measurement might, so only their name can tell."""
-    return numbers is not None and len(numbers) > 1 and _NAME_OF_A_KEY.fullmatch(str(name)) is not None
+    are_keys = numbers is not None and len(numbers) > 1 and _seldom_tie(numbers)
+    return are_keys and _NAME_OF_A_KEY.fullmatch(str(name)) is not None
 
 
 def row_number_columns(numbers: dict[Label, Floats | None]) -> list[Label]:
