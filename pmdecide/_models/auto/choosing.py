@@ -21,7 +21,7 @@ from pmdecide._models.gaussian.pattern_calibration import Patterns
 from pmdecide._models.gaussian.validation import ValidationSample
 from pmdecide._models.proportions import Proportions
 
-_LEAST_ROWS_FOR_RIVALS = 40  # fewer show no shape beyond an ellipsoid
+_LEAST_ROWS_FOR_RIVALS = 20  # fewer make only three centres, and cannot judge a rival
 _MOST_CLASSES_FOR_RIVALS = 200  # with more, there are too few centres to go round
 _NATS_FOR_A_MIXTURE = 3.0  # more than a merely varied pool gains
 _ODDS_AGAINST_A_MIXTURE = 10.0  # its draws take seconds, so it must do more than vary the pool
