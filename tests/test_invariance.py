@@ -103,3 +103,13 @@ def test_a_large_array_that_was_overwritten_is_noticed(monkeypatch):
     X *= 1.01
     with pytest.raises(ValueError, match="changed in place"):
         _ = decisions.table
+
+
+def test_the_order_of_rows_is_nothing_where_the_default_model_scores_a_sample():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(6000, 3)), columns=list("abc"))
+    table["kind"] = np.where(
+        np.sin(2 * table["a"]) + table["b"] > rng.logistic(size=6000) / 2, "pike", "bream"
+    )
+    fits = [pmd.fit(rows, "kind", random_seed=0) for rows in (table, table.sort_values("b"))]
+    pd.testing.assert_frame_equal(*(fit.predict_proba(table[:300]) for fit in fits), atol=1e-4)

@@ -15,10 +15,9 @@ _MOST_SAMPLED_CELLS = 4_000_000
 _LEAST_SHARE_OF_COPIES = 0.05  # fewer are not worth a note
 
 
-def learning_sample(source: DataSource) -> Dataset:
-    """A bounded sample, with its units."""
-    n_features = max(len(source.schema.features), 1)
-    return source.sample(min(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // n_features)).with_units()
+def most_learning_rows(source: DataSource) -> int:
+    """The size of the sample in which units are found, and from which candidates learn."""
+    return min(_MOST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // max(len(source.schema.features), 1))
 
 
 def weighed[S: DataSource](
@@ -30,7 +29,7 @@ def weighed[S: DataSource](
     """
     if weights_are_counts and not (isinstance(source, Dataset) and source.groups is not None):
         return source, summary, ()
-    sample = learning_sample(source)
+    sample = source.sample(most_learning_rows(source)).with_units()
     assert sample.units is not None
     of_copies = _effects_in_all_rows(sample, sample.units.with_copies, summary)
     of_features = _effects_in_all_rows(sample, sample.units.for_features, summary)

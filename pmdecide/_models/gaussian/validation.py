@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, LabelledBlock
-from pmdecide._data.weighing import learning_sample
+from pmdecide._data.ordering import sorted_sample
+from pmdecide._data.weighing import most_learning_rows
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.calibration import CalibratedScore, calibrate
 from pmdecide._math.design_effect import design_effects, effective_labels
@@ -47,7 +48,10 @@ class ValidationSample:
     def of(cls, source: DataSource, summary: DataSummary) -> Self:
         n_classes = len(source.classes)
         n_features = max(len(source.schema.features), 1)
-        dataset = learning_sample(source)
+        most_rows = most_learning_rows(source)
+        is_sampled = len(source) > min(most_rows, _LEAST_SCORED_ROWS)
+        dataset = sorted_sample(source, summary, most_rows) if is_sampled else source.sample(most_rows)
+        dataset = dataset.with_units()
         assert dataset.units is not None
         effects = design_effects(dataset.given_weights, dataset.units.for_features, dataset.labels, n_classes)
         is_whole = len(dataset) == summary.n_rows

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from pmdecide._data.dataset import Dataset, DataSource, DataSummary, LabelledBlock
+from pmdecide._data.ordering import sorted_sample
 from pmdecide._math.arrays import TINY, Floats
 from pmdecide._math.completion import largest_change
 from pmdecide._math.moments import Moments, rows_by_class
@@ -25,7 +26,6 @@ from pmdecide._models.mixture.member_spec import MixtureSpec
 _SAMPLED_CELLS = 120_000
 _LEAST_SAMPLED_ROWS = 3000
 _MOST_SAMPLED_ROWS = 12_000
-_MOST_SORTED_CELLS = 2**24  # the sample ignores the order of the rows in tables of up to this size
 
 _STANDARD_ERRORS_BEHIND = 3.0  # a mode that is nearer to the best may be behind by chance
 _LEAST_WON = 0.5  # of what a mode loses to the best on some rows, it must win back on others
@@ -38,34 +38,7 @@ def sample_to_climb_on(source: DataSource, summary: DataSummary) -> Dataset:
     """A bounded sample that does not depend on the order of the rows."""
     n_features = max(len(source.schema.features), 1)
     most = int(np.clip(_SAMPLED_CELLS // n_features, _LEAST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS))
-    pool = source.sample(max(most, _MOST_SORTED_CELLS // n_features))
-    if len(pool) <= most:
-        return pool
-    order = np.argsort(pool.total(lambda rows: _Keys([_sort_keys(rows, summary)])).joined(), kind="stable")
-    return pool.take(order[replace(pool, labels=pool.labels[order]).sample_positions(most)])
-
-
-@dataclass(frozen=True)
-class _Keys:
-    """Those of each block of rows, in the order of the blocks."""
-
-    parts: list[Floats]
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(self.parts + other.parts)
-
-    def joined(self) -> Floats:
-        return np.concatenate(self.parts)
-
-
-def _sort_keys(rows: LabelledBlock, summary: DataSummary) -> Floats:
-    """A number for each row, whatever the features' units, that different rows seldom share."""
-    numbers, codes = rows.block
-    keys = np.cbrt(codes + 2.0).sum(axis=0)
-    for column in summary.varying:
-        position = (numbers[column] - summary.low[column]) / (summary.high[column] - summary.low[column])
-        keys += np.sqrt(np.nan_to_num(position, nan=2.0) + column)
-    return keys
+    return source.sample(most) if len(source) <= most else sorted_sample(source, summary, most)
 
 
 def find_modes(spec: MixtureSpec, rows: MixtureRows, start: Partition | None = None) -> tuple[Partition, ...]:
