@@ -13,6 +13,8 @@ from pmdecide._math.arrays import Floats, Ints
 # than it understates it.
 _PRIOR_MEAN = -0.3
 _PRIOR_SD = 0.7
+# One factor cannot suit every row of a model that is wrong in its details, however many rows set it.
+_LASTING_LOG_SD = 0.035
 
 _SEARCH_RANGE = (-30.0, 5.0)  # of the factor's logarithm
 _LONGEST_STEP = 2.0
@@ -89,4 +91,4 @@ def calibrate(
             log_factor = (low + high) / 2
     score = -float(weights @ log_losses) - 0.5 * ((log_factor - _PRIOR_MEAN) / _PRIOR_SD) ** 2
     density = float(weights @ log_likelihood[own_class])
-    return CalibratedScore(Calibration(factor, curvature**-0.5), score, density, probabilities)
+    return CalibratedScore(Calibration(factor, float(np.hypot(curvature**-0.5, _LASTING_LOG_SD))), score, density, probabilities)
