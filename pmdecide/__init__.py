@@ -5,11 +5,13 @@ from importlib.metadata import version
 from types import ModuleType
 
 from pmdecide import datasets
+from pmdecide._decisions.formula import column
 from pmdecide._decisions.loss import Loss
 from pmdecide._messages import DataWarning
 from pmdecide._models.conjugate_prior import ConjugatePrior
 from pmdecide._models.kinds import Auto, Gaussian, Mixture, StudentT
 from pmdecide._public.check import Check
+from pmdecide._public.comparison import compare
 from pmdecide._public.decide import decide
 from pmdecide._public.decisions import Decisions
 from pmdecide._public.fit import Fit, fit, load
@@ -32,6 +34,8 @@ __all__ = [
     "StudentT",
     "class_conditional",
     "class_probabilities",
+    "column",
+    "compare",
     "coords",
     "datasets",
     "decide",

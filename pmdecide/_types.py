@@ -28,6 +28,9 @@ type Label = Hashable
 type Names = Label | Iterable[Label]
 """The name of one column, or a list of names."""
 
+type FeatureSets = Label | Iterable[Names] | Mapping[Label, Names]
+"""One feature; or several features or sets of them, in a list or by name."""
+
 type Table = pd.DataFrame | pd.Series | np.ndarray | Mapping[Label, object] | Sequence[object] | OtherFrame
 """Rows by features."""
 

@@ -1,5 +1,8 @@
 """A triage problem whose truth is known, for the tests of the questions asked of decisions."""
 
+import re
+from html import unescape
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -47,3 +50,7 @@ def assert_covers(hits, level=0.89, slack=0.0):
     """Within three standard errors of `level`, or up to `slack` more on the safe side."""
     error = 3 * np.sqrt(level * (1 - level) / len(hits))
     assert level - error <= np.mean(hits) <= level + error + slack
+
+
+def page_text(report):
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", report.read_text("utf-8").split("<main>")[1])).split())

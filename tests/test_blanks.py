@@ -180,7 +180,7 @@ def test_measuring_an_unmeasured_column_is_worth_all_that_it_reveals():
     edges = np.linspace(-8, 8, 400)
     if_ill = np.append(1 - FILLED_IF_ILL, FILLED_IF_ILL * np.diff(stats.norm.cdf(edges, 1.5)))
     if_well = np.append(1 - FILLED_IF_WELL, FILLED_IF_WELL * np.diff(stats.norm.cdf(edges)))
-    np.testing.assert_allclose(value("test"), saving(if_ill, if_well), atol=0.03)
+    np.testing.assert_allclose(value("test"), saving(if_ill, if_well), atol=0.04)  # three standard errors
 
 
 def test_measuring_a_blank_cell_is_worth_its_value_only(fit, ticked):

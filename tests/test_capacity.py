@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from questions import TRIAGE, patients, true_decisions
+import xarray as xr
+from questions import TRIAGE, chance_ill, page_text, patients, true_decisions
 from scipy.optimize import linear_sum_assignment
+from scipy.special import expit, logit
 
 import pmdecide as pmd
 
@@ -52,11 +54,13 @@ def test_the_curve(capacity):
     assert curve.index[0] == 0 and curve["worth"].iloc[-1] == pytest.approx(0)
 
 
-def test_rows_that_lose_their_place_are_flagged():
+def test_rows_that_lose_their_place_show_what_they_wanted_and_are_not_flagged():
     rows = patients(100)
     free, decisions = true_decisions(rows), true_decisions(rows, capacity={"refer": 5})
     table, moved = decisions.table, decisions.actions != free.actions
-    assert (table["flag"] == "no place left in 'refer'").equals(moved) and (table["margin"] < 0).equals(moved)
+    assert moved.any() and (table["margin"] < 0).equals(moved) and (table["flag"] == "").all()
+    assert table["wanted"].tolist() == free.actions.tolist() and "wanted" not in free.table
+    assert "no place left in 'refer'" in repr(decisions.explain(moved.idxmax()))
     assert "worth" in repr(decisions)
     assert true_decisions(rows, capacity={"refer": 100}).actions.equals(free.actions)
 
@@ -90,3 +94,44 @@ def test_many_rows_leave_no_exchange_that_would_save():
 def test_refusals(capacity, words):
     with pytest.raises((TypeError, ValueError), match=words):
         true_decisions(patients(10), capacity=capacity)
+
+
+def noisy_draws(rows, n_draws, seed=0):
+    """Of being ill, with an error that all rows share and a smaller one of each row's own."""
+    rng = np.random.default_rng(seed)
+    errors = rng.normal(0, 0.5, (1, n_draws, 1)) + rng.normal(0, 0.2, (1, n_draws, len(rows)))
+    values = expit(logit(chance_ill(rows["x"].to_numpy())) + errors)
+    return xr.DataArray(values, {"row": rows.index}, ("chain", "draw", "row"))
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "capacity", "tolerance"),
+    [(150, {"refer": 12}, 1e-9), (150, {"refer": 0}, 1e-9), (150, {"refer": 12, "treat": 30}, 0.01), (6000, {"refer": 500}, 0.01)],
+)  # fmt: skip
+def test_agreement_and_regret_are_those_of_solving_every_draw(n_rows, capacity, tolerance):
+    draws = noisy_draws(patients(n_rows), 100)
+    decisions = pmd.decide(draws, TRIAGE, classes=("well", "ill"), capacity=capacity)
+    agrees, regrets = [], []
+    for p in draws.to_numpy()[0]:
+        solved = pmd.decide(
+            pd.DataFrame({"well": 1 - p, "ill": p}, decisions.actions.index), TRIAGE, capacity=capacity
+        )
+        agrees.append(solved.actions == decisions.actions)
+        kept = solved.risks.to_numpy()[np.arange(n_rows), solved.risks.columns.get_indexer(decisions.actions)]
+        regrets.append(kept.sum() - total(solved))
+    table = decisions.table
+    assert np.abs(table["agreement"] - np.mean(agrees, axis=0)).mean() <= tolerance + 1e-3
+    assert table["regret"].sum() == pytest.approx(np.mean(regrets), rel=0.02 + 10 * tolerance)
+
+
+def test_equal_rows_on_both_sides_of_a_full_queue_are_settled():
+    table = true_decisions(pd.DataFrame({"x": [0.5] * 8}), capacity={"refer": 3}).table
+    assert (table["agreement"] == 1).all() and (table["regret"] == 0).all()
+
+
+def test_a_full_queue_does_not_bury_the_flags_in_a_report(tmp_path):
+    rows = patients(400)
+    fit = pmd.fit(rows, "y", pmd.Gaussian(), draws=50, random_seed=0)
+    rows.iloc[5, 0] = 400.0
+    text = page_text(fit.decide(rows, TRIAGE, capacity={"refer": 10}).report(tmp_path / "page.html"))
+    assert "1 case is flagged" in text and "no place left in 'refer'. That is no reason for doubt" in text

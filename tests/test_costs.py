@@ -88,7 +88,7 @@ def test_utilities_are_negative_costs(fit, gain):
 @pytest.mark.parametrize(
     ("cost", "words"),
     [
-        ("damage", "'damage', which is taken for a column's name"),
+        ("damage", "names the column 'damage', but the rows have"),
         ("y", "should hold numbers"),
         (ROWS["harm"].iloc[1:], "lacks rows 66"),
         (ROWS["harm"].mask(ROWS.index == 9), "nan in row 9"),

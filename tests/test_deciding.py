@@ -114,7 +114,7 @@ def test_a_square_table_must_say_which_axis_is_which(fit):
         ({"keep": [1, 2, 3]}, "'keep' must be keyed by class"),
         ({}, "empty"),
         ({"keep": {"pike": 1, "carp": 2}}, "lacks the class 'bream'"),
-        ({"keep": COSTS["keep"] | {"eel": 1}}, "unknown class 'eel'"),
+        ({"keep": {"pike": 1, "carp": 2, "eel": 1}}, "unknown class 'eel' and lacks the class 'bream'"),
         (COSTS | {"ask": {"pike": 1, "carp": 2}}, "'ask' lacks a cost for the class 'bream'"),
         ({"keep": COSTS["keep"] | {"carp": np.nan}}, "'keep' for 'carp' is nan"),
         ({"keep": COSTS["keep"] | {"carp": np.inf}}, "finite"),

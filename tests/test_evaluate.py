@@ -174,7 +174,7 @@ def test_bad_truth_is_refused():
         (["ill"] * 29, "29 values"),
         (["well"] * 30, "no rows of 'ill'"),
         ([None] * 30, "no labels"),
-        ("y", "column's name"),
+        ("y", "names the column 'y'.*`data=`"),
     ]:
         with pytest.raises(ValueError, match=words):
             decisions.evaluate(truth)

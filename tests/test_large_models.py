@@ -118,7 +118,7 @@ def test_the_errors_of_many_classes_are_drawn_together(monkeypatch):
     train = fish()
     decisions = pmd.fit(train, "kind", pmd.Gaussian(), draws=20, random_seed=1).decide(train, COSTS)
     by_class = decisions.evaluate("kind").policies
-    monkeypatch.setattr("pmdecide._decisions.realised._MOST_CLASSES_DRAWN", 0)
+    monkeypatch.setattr("pmdecide._decisions.scoring.realised._MOST_CLASSES_DRAWN", 0)
     together = decisions.evaluate("kind").policies
     pd.testing.assert_frame_equal(together, by_class, atol=0.08)
 

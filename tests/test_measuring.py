@@ -116,7 +116,7 @@ def test_the_default_models_values_are_near_what_real_outcomes_save(feature):
 
 
 def test_measuring_needs_a_feature_and_its_model():
-    with pytest.raises(ValueError, match="no feature 'x9'"):
+    with pytest.raises(ValueError, match="names 'x9', but the features are"):
         pmd.fit(TRAIN, "kind", pmd.Gaussian()).decide(TRAIN).value_of_measuring("x9")
     with pytest.raises(TypeError, match="model of the features"):
         true_decisions(patients(5)).value_of_measuring("x")

@@ -117,7 +117,7 @@ KINDS = {
     "prevalence alone": (lambda fit: pmd.known(prevalence=SHARES).decide(fish(), COSTS), "Prevalence alone"),
     "draws": (lambda fit: pmd.decide(fit.probability_draws(fish()), COSTS), "as 400 draws for each case"),
     "stuck draws": (lambda fit: pmd.decide(fit.probability_draws(fish()).isel(draw=[0] * 50 + [1] * 50), COSTS), "No. Have it reviewed"),
-    "costs by row": (lambda fit: fit.decide(fish(), COSTS | {"keep": {"pike": "x0", "bream": [0, 1, 2], "carp": 2}}), "column 'x0' 1 ± 0.82"),
+    "costs by row": (lambda fit: fit.decide(fish(), COSTS | {"keep": {"pike": "x0", "bream": [0, 1, 2], "carp": 2}}), "x0 1 ± 0.82"),
 }  # fmt: skip
 
 

@@ -51,6 +51,15 @@ class FeatureTable:
     def __len__(self) -> int:
         return len(self.index)
 
+    @property
+    def columns(self) -> pd.DataFrame:
+        """The `frame`; or the numeric features, for rows that have lost it."""
+        if self.frame is not None:
+            return self.frame
+        return pd.DataFrame(
+            self._copy_numbers(slice(None)).T, self.index, pd.Index(self.names, tupleize_cols=False)
+        )
+
     def block(self, rows: Positions = slice(None)) -> Block:
         """These rows, with a new copy of their numbers in double precision. Infinities are refused here."""
         numbers = self._copy_numbers(rows)

@@ -6,7 +6,7 @@ from typing import Any, TypeGuard
 import numpy as np
 import pandas as pd
 
-from pmdecide._messages import listed
+from pmdecide._messages import listed, quoted
 from pmdecide._types import Column, Label, Table
 
 # These are told at once from other libraries' tables, so that only those pay for importing narwhals.
@@ -144,7 +144,7 @@ def per_row(values: Column, index: pd.Index, what: str, by_index: bool = True) -
     column = as_series(values)
     has_index = isinstance(values, pd.Series | pd.DataFrame)
     if by_index and has_index and not column.index.equals(index):
-        return _reindexed(column, index, what)
+        return reindexed(column, index, what)
     if len(column) != len(index):
         raise ValueError(
             f"There are {len(index):,} rows but {len(column):,} values in {what}. Give one per row."
@@ -152,7 +152,47 @@ def per_row(values: Column, index: pd.Index, what: str, by_index: bool = True) -
     return column
 
 
-def _reindexed(column: pd.Series, index: pd.Index, what: str) -> pd.Series:
+def column_of(frame: pd.DataFrame | None, name: Label, what: str) -> pd.Series:
+    """The column called `name`. `frame` is None where the rows came as probabilities alone."""
+    if frame is None:
+        raise ValueError(
+            f"{what} names the column {quoted(name)}, but probabilities have no columns. Pass the rows to "
+            "`pmd.decide` as `data=`, or give the values themselves, as a Series."
+        )
+    if tidy(name) not in frame.columns:
+        raise ValueError(
+            f"{what} names the column {quoted(name)}, but the rows have {listed(frame.columns)}. Add it, or give "
+            "the values themselves, as a Series."
+        )
+    return frame[tidy(name)]
+
+
+def named_or_given(
+    values: Column, frame: pd.DataFrame | None, index: pd.Index, what: str, partial: bool = False
+) -> pd.Series:
+    """A value for each row of `index`: from the column of `frame` that `values` names, or as in `per_row`.
+
+    If `partial`, a Series may cover only some of the rows, as long as it has no others.
+    """
+    # A tuple may name a column, but one with a value for each row is taken for the values.
+    is_tuple_of_values = isinstance(values, tuple) and len(values) == len(index)
+    if is_name(values) and not is_tuple_of_values:
+        return column_of(frame, values, what)
+    if (
+        partial
+        and isinstance(values, pd.Series)
+        and values.index.is_unique
+        and _covers_a_part(values.index, index)
+    ):
+        return values.astype(object).reindex(index)
+    return per_row(values, index, what)
+
+
+def _covers_a_part(part: pd.Index, index: pd.Index) -> bool:
+    return len(part) < len(index) and index.is_unique and bool(part.isin(index).all())
+
+
+def reindexed[T: (pd.Series, pd.DataFrame)](column: T, index: pd.Index, what: str) -> T:
     """`column.reindex(index)`, refused unless every row finds exactly one value."""
     if not column.index.is_unique:
         raise ValueError(

@@ -121,16 +121,16 @@ def _require_two_classes(levels: list[Label], class_sizes: Ints, what: str) -> N
         raise ValueError(f"{what} has {fault}. Give rows of at least two classes.")
 
 
-def encode_labels(target: pd.Series, classes: pd.Index, what: str) -> Ints:
+def encode_labels(
+    target: pd.Series, classes: pd.Index, what: str, remedy: str = "Correct it, or make it missing."
+) -> Ints:
     """Each row's position among known `classes`, `(n,)`, which is `MISSING` where it has no label."""
     codes, values = distinct(target)
     labels = recode(codes, values, classes)
     is_unknown = labels == UNSEEN
     if is_unknown.any():
         unknown = values_in_rows(codes, values, is_unknown)
-        raise ValueError(
-            f"{what} names {listed(unknown)}, but the classes are {listed(classes)}. Correct it, or make it missing."
-        )
+        raise ValueError(f"{what} names {listed(unknown)}, but the classes are {listed(classes)}. {remedy}")
     return labels
 
 

@@ -14,7 +14,7 @@ from pmdecide._data.identifiers import without_identifiers
 from pmdecide._data.labels import read_classes
 from pmdecide._data.levels import BLANK, MISSING, as_read, distinct
 from pmdecide._data.schema import Schema
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._messages import MOST_LISTED, counted, listed, quoted, warn
 from pmdecide._types import Column, Label, Table
 
@@ -32,8 +32,8 @@ def read_training(
         raise ValueError("All weights are zero. Give some rows a positive weight.")
     classes, labels = read_classes(target_column)
     frame, labels, row_weights = drop_unlabelled(frame, labels, row_weights)
-    frame, group_numbers = split_groups(frame)
-    if group_numbers is not None and (group_numbers == group_numbers[0]).all():
+    frame, row_groups = split_groups(frame)
+    if row_groups is not None and (row_groups == row_groups[0]).all():
         raise ValueError(
             "All rows have the same value in `groups`. Give each subject its own, or leave it out."
         )
@@ -43,7 +43,7 @@ def read_training(
     # An array that has lost no row and no column can be used as it is, without a copy.
     is_whole_array = isinstance(data, np.ndarray) and data.shape == frame.shape
     rows = schema.read(data if is_whole_array else frame)
-    return Dataset(schema, classes, rows.kept(), labels, row_weights, group_numbers)
+    return Dataset(schema, classes, rows.kept(), labels, row_weights, row_groups)
 
 
 def split_table(
@@ -68,7 +68,7 @@ def split_table(
         return frame, labels, None
 
     frame, weight_column = _split_column(frame, weights, "the weights", has_index, pd.Series.equals)
-    row_weights = _read_weights(weight_column, labels)
+    row_weights = read_weights(weight_column.set_axis(labels.index), labels.isna().to_numpy())
     positive = row_weights > 0
     if positive.all():
         return frame, labels, row_weights
@@ -79,15 +79,20 @@ def split_groups(frame: pd.DataFrame) -> tuple[pd.DataFrame, Ints | None]:
     """The features, and a number `(n,)` for each row's group. A group has the same number in every table."""
     if _GROUPS not in frame.columns.tolist():
         return frame, None
-    codes, names = distinct(frame[_GROUPS])
+    return frame.iloc[:, :-1], group_numbers(frame[_GROUPS])
+
+
+def group_numbers(groups: pd.Series) -> Ints:
+    """A number `(n,)` for each row's group, which depends on its name alone."""
+    codes, names = distinct(groups)
     has_name = np.array([*(name != BLANK for name in names), False])[codes]
     if not has_name.all():
         raise ValueError(
-            f"Row {quoted(frame.index[has_name.argmin()])} has no value in `groups`. Give it its group, or a "
+            f"Row {quoted(groups.index[has_name.argmin()])} has no value in `groups`. Give it its group, or a "
             "value of its own if it stands alone."
         )
     numbers = pd.util.hash_array(np.array([str(as_read(name)) for name in names], object)).view(np.int64)
-    return frame.iloc[:, :-1], numbers[codes]
+    return numbers[codes]
 
 
 def _split_column(
@@ -136,16 +141,15 @@ def _reveals_target(column: pd.Series, target: pd.Series) -> bool:
     return isinstance(column.name, str) or np.array_equal(column_codes, target_codes)
 
 
-def _read_weights(column: pd.Series, labels: pd.Series) -> Floats:
+def read_weights(column: pd.Series, unlabelled: Bools | bool = False) -> Floats:
     """The weights `(n,)`, each finite and not negative."""
     weights = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
-    unlabelled = labels.isna().to_numpy()
     weights[np.isnan(weights) & unlabelled] = 1.0  # such rows are left out later
     valid = np.isfinite(weights) & (weights >= 0)
     if not valid.all():
         row = np.flatnonzero(~valid)[0]
         raise ValueError(
-            f"The weight of row {quoted(labels.index[row])} is {quoted(column.iloc[row])}. Each "
+            f"The weight of row {quoted(column.index[row])} is {quoted(column.iloc[row])}. Each "
             "weight must be a finite number that is not negative."
         )
     return weights

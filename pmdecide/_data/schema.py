@@ -15,7 +15,7 @@ from pmdecide._data.levels import MISSING, UNSEEN, CountedColumn, distinct, fold
 from pmdecide._limits import MOST_FEATURES
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._messages import listed, python_scalar, quoted, warn
-from pmdecide._types import Label, Names, Table
+from pmdecide._types import FeatureSets, Label, Names, Table
 
 type Panel = tuple[Label, ...]
 """One column, or several that are blank together."""
@@ -117,14 +117,26 @@ class Schema:
                 codes[j] = np.where(np.all(blank, axis=0), IS_BLANK, IS_FILLED)
         return replace(rows, codes=np.vstack([rows.codes[:n_supplied], codes]))
 
+    def without(self, rows: FeatureTable, columns: Collection[Label]) -> FeatureTable:
+        """A copy of `rows` in which these `columns` are unmeasured."""
+        hidden = rows.take(slice(None))
+        assert isinstance(hidden.numbers, np.ndarray)
+        codes = hidden.codes.copy()
+        for column in columns:
+            if column in self.categorical:
+                codes[self.code_row(column)] = MISSING
+            else:
+                hidden.numbers[self.numeric.index(column)] = np.nan
+        return self.with_blank_codes(replace(hidden, codes=codes), columns)
+
     def missing_cells(self, rows: FeatureTable, feature: Label) -> Bools:
         """Whether each row lacks this feature, `(n,)`."""
         if feature in self.categorical:
             return rows.codes[self.code_row(feature)] == MISSING
         return np.isnan(rows.numbers[self.numeric.index(feature)])
 
-    def read_unmeasured(self, unmeasured: Names | None) -> list[Label]:
-        """The columns that the user's `unmeasured` names."""
+    def read_unmeasured(self, unmeasured: Names | None, what: str = "`unmeasured`") -> list[Label]:
+        """The columns that the user's `unmeasured` names. `what` opens an error."""
         if unmeasured is None:
             return []
         columns = self.columns
@@ -132,10 +144,28 @@ class Schema:
         unknown = [name for name in names if name not in columns]
         if unknown:
             raise ValueError(
-                f"`unmeasured` names {listed(unknown)}, but the features are [{listed(columns)}]. Give the name "
+                f"{what} names {listed(unknown)}, but the features are [{listed(columns)}]. Give the name "
                 "of a feature, or a list of them."
             )
         return names
+
+    def read_sets(self, sets: FeatureSets, what: str) -> dict[Label, list[Label]]:
+        """The columns of each of the user's named `sets`. One that has no name goes by its columns."""
+        if isinstance(sets, Mapping):
+            named = {
+                name: self.read_unmeasured(columns, f"{what} {quoted(name)}")
+                for name, columns in sets.items()
+            }
+        else:
+            lists = (self.read_unmeasured(columns, what) for columns in as_names(sets, self.columns)[0])
+            named = {
+                columns[0] if len(columns) == 1 else " + ".join(map(str, columns)): columns
+                for columns in lists
+            }
+        for name, columns in named.items():
+            if not columns:
+                raise ValueError(f"{what} {quoted(name)} has no column. Give it one or more.")
+        return {name: list(dict.fromkeys(columns)) for name, columns in named.items()}
 
     def read(self, data: Table, unmeasured: Collection[Label] = ()) -> FeatureTable:
         """The features of new rows. Columns are found by name; their order and any extra ones do not matter.

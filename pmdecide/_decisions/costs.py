@@ -1,58 +1,13 @@
 """A loss as numbers, for one batch of rows."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from pmdecide._data.columns import read_numbers
-from pmdecide._data.frames import per_row, tidy
 from pmdecide._decisions.uncertain import resized_draws
 from pmdecide._math.arrays import Floats, Ints, Positions
-from pmdecide._math.risk import Cell, conditional_risks, first_least
-from pmdecide._messages import listed, quoted
-from pmdecide._types import Label
-
-
-def column_of(frame: pd.DataFrame | None, name: Label, what: str) -> pd.Series:
-    """The column called `name`. `frame` is None where the rows came as probabilities alone."""
-    if frame is not None and tidy(name) in frame.columns:
-        return frame[tidy(name)]
-    available = "probabilities have no columns" if frame is None else f"the rows have {listed(frame.columns)}"
-    raise ValueError(
-        f"{what} is {quoted(name)}, which is taken for a column's name, but {available}. Pass the values "
-        "themselves, as a Series."
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class ByRow:
-    """A cost that varies by row: `sign` times `source`, which is a Series or the name of a column."""
-
-    source: pd.Series | str
-    sign: float = 1.0
-
-    def __neg__(self) -> Self:
-        return replace(self, sign=-self.sign)
-
-    def __str__(self) -> str:
-        name = f"column {quoted(self.source)}" if isinstance(self.source, str) else "by row"
-        return name if self.sign > 0 else f"−({name})"
-
-    def values(self, index: pd.Index, frame: pd.DataFrame | None, what: str) -> Floats:
-        """The cost `(n,)` of each row of `index`. `what` names the cost at the start of a sentence."""
-        if isinstance(self.source, str):
-            column = column_of(frame, self.source, what)
-        else:
-            what_in_mid_sentence = what[0].lower() + what[1:]
-            column = per_row(self.source, index, what_in_mid_sentence)
-        values = self.sign * read_numbers(column.name, column).astype(float)
-        not_finite = np.flatnonzero(~np.isfinite(values))
-        if len(not_finite):
-            row = not_finite[0]
-            raise ValueError(f"{what} is {values[row]} in row {quoted(index[row])}. Give a finite number.")
-        return values
+from pmdecide._math.risk import Cell, Deviation, conditional_risks, first_least
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +17,25 @@ class Costs:
     Attributes:
         fixed: The table `(A, K)`. It holds the mean of an uncertain cost, and zero for one that varies by row.
         by_row: The values `(n,)` of each cost that varies by row, by (action, class).
-        deviations: The draws of each uncertain cost less their mean, by (action, class).
+        deviations: How the uncertain costs differ from their means. One cost may have several.
     """
 
     fixed: Floats
     by_row: dict[Cell, Floats] = field(default_factory=dict)
-    deviations: dict[Cell, Floats] = field(default_factory=dict)
+    deviations: tuple[Deviation, ...] = ()
+
+    def take(self, rows: Positions) -> Self:
+        """The costs of these rows alone."""
+        by_row = {cell: values[rows] for cell, values in self.by_row.items()}
+        return type(self)(self.fixed, by_row, tuple(deviation.take(rows) for deviation in self.deviations))
+
+    def plus(self, table: Floats) -> Self:
+        """With `table` `(A, K)` added in every row."""
+        by_row = {cell: values + table[cell] for cell, values in self.by_row.items()}
+        fixed = self.fixed + table
+        for cell in by_row:
+            fixed[cell] = 0.0
+        return type(self)(fixed, by_row, self.deviations)
 
     def risks(self, probabilities: Floats, rows: Positions = slice(None), power: int = 1) -> Floats:
         """The mean of each action's cost ** `power`, `(A, rows)`, under `probabilities` `(K, rows)`."""
@@ -101,6 +69,13 @@ class Costs:
         rows_last = self.of(actions, classes, rows)
         return rows_last.transpose(2, 0, 1)
 
-    def noise(self, n_draws: int) -> dict[Cell, Floats]:
-        """`deviations`, each repeated or thinned to `(n_draws,)`."""
-        return {cell: resized_draws(draws, n_draws) for cell, draws in self.deviations.items()}
+    def means(self) -> Floats:
+        """The table `(A, K)`, with a cost that varies by row at its mean."""
+        means = self.fixed.copy()
+        for cell, values in self.by_row.items():
+            means[cell] = values.sum() / max(len(values), 1)
+        return means
+
+    def noise(self, n_draws: int, rows: Positions = slice(None)) -> list[Deviation]:
+        """The `deviations` of these `rows`, each repeated or thinned to `n_draws`."""
+        return [one.take(rows)._replace(draws=resized_draws(one.draws, n_draws)) for one in self.deviations]

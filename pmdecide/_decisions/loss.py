@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._data.frames import as_pandas
+from pmdecide._data.levels import positions
 from pmdecide._decisions.capacity import position_of
 from pmdecide._decisions.costs import Costs
 from pmdecide._decisions.labelling import by_label
@@ -31,8 +32,8 @@ class Loss:
         costs: `{action: {class: cost}}`, or a DataFrame with actions on one axis and classes on
             the other. A table without an index has the rows' labels in its first column. There may
             be more or fewer actions than classes. Where risks tie, the action listed first wins. A cost is
-            a number; or varies by row, as a Series or a column's name; or is uncertain, as a PyMC
-            distribution or an array of draws.
+            a number; or varies by row, as a formula of `column`, a column's name or a Series; or is
+            uncertain, as a PyMC distribution or an array of draws.
         actions: Which axis of a DataFrame holds the actions, `"rows"` or `"columns"`. It is needed
             only when both axes have the same labels and neither is named `"action"` or `"class"`.
 
@@ -194,6 +195,16 @@ class Loss:
     def _only_for(self, classes: pd.Index) -> Self:
         """The same loss without the costs under other classes. It keeps all its actions."""
         return self._with_costs(self._costs.oriented_by(classes).only_for(classes))
+
+    def _other_classes(self, classes: pd.Index) -> pd.Index:
+        """The classes that it prices beyond these."""
+        priced = self._costs.oriented_by(classes).numbers.columns
+        return priced[positions(priced, classes) < 0]
+
+    def _surcharged(self, classes: pd.Index, surcharges: Floats) -> Self:
+        """Its mean costs under `classes`, which must hold for every row, plus `surcharges` `(A, K)`."""
+        table = self._only_for(classes)._costs
+        return self._with_costs(table.plus(surcharges[:, positions(table.numbers.columns, classes)]))
 
     def _fixed_costs(self, classes: pd.Index) -> tuple[pd.Index, Floats]:
         """The actions, and costs `(A, K)` that hold for every row, in the order of `classes`."""

@@ -8,13 +8,15 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.frames import as_pandas, is_foreign, tidy
+from pmdecide._data.columns import read_numbers
+from pmdecide._data.frames import as_pandas, column_of, per_row, tidy
 from pmdecide._data.labels import class_order
 from pmdecide._data.levels import positions
-from pmdecide._decisions.costs import ByRow, Costs
+from pmdecide._decisions.costs import Costs
+from pmdecide._decisions.formula import COLUMN, VALUES, Formula, by_row, column, terms
 from pmdecide._decisions.uncertain import Uncertain, is_uncertain, read_uncertain
 from pmdecide._math.arrays import Floats
-from pmdecide._math.risk import Cell
+from pmdecide._math.risk import Cell, Deviation
 from pmdecide._messages import listed, quoted
 from pmdecide._types import ByLabel, Label
 
@@ -40,7 +42,7 @@ class LossTable:
     """
 
     numbers: pd.DataFrame
-    varying: dict[Cell, ByRow | Uncertain]
+    varying: dict[Cell, Formula | Uncertain]
     oriented: bool
 
     @classmethod
@@ -58,8 +60,41 @@ class LossTable:
 
     @property
     def varies_by_row(self) -> bool:
-        """Whether any cost is a Series or a column's name."""
-        return any(isinstance(cost, ByRow) for cost in self.varying.values())
+        """Whether any cost is a formula, a Series or a column's name."""
+        return any(isinstance(cost, Formula) for cost in self.varying.values())
+
+    @property
+    def row_leaves(self) -> list[Formula]:
+        """The columns and the Series in its formulas."""
+        formulas = [cost for cost in self.varying.values() if isinstance(cost, Formula)]
+        return [leaf for formula in formulas for leaf in formula._leaves() if isinstance(leaf, Formula)]
+
+    @property
+    def has_series(self) -> bool:
+        """Whether some cost belongs to one batch of rows."""
+        return any(leaf._operation == VALUES for leaf in self.row_leaves)
+
+    @property
+    def columns(self) -> list[Label]:
+        """The names of the columns that its costs need."""
+        return list(dict.fromkeys(leaf._operands[0] for leaf in self.row_leaves if leaf._operation == COLUMN))
+
+    def equals(self, other: Self) -> bool:
+        """Whether both give every cost alike, in whatever order. They must be oriented."""
+        return self._by_labels() == other._by_labels()
+
+    def _by_labels(self) -> dict[tuple[Label, Label], object]:
+        costs: dict[tuple[Label, Label], object] = {}
+        for (row, k), number in np.ndenumerate(self.numbers.to_numpy()):
+            cost = self.varying.get((row, k))
+            costs[self.numbers.index[row], self.numbers.columns[k]] = (
+                cost._fingerprint() if isinstance(cost, Formula) else number
+            )
+        return costs
+
+    def plus(self, table: Floats) -> Self:
+        """The mean costs, which must be the same for all rows, with `table` added."""
+        return replace(self, numbers=self.numbers + table, varying={})
 
     def __neg__(self) -> Self:
         numbers = 0.0 - self.numbers  # a plain minus would turn 0 into −0, which prints
@@ -72,13 +107,13 @@ class LossTable:
             return self
         if _similarity(self.numbers.index, classes) <= _similarity(self.numbers.columns, classes):
             return replace(self, oriented=True)
-        transposed = {(column, row): cost for (row, column), cost in self.varying.items()}
+        transposed = {(k, row): cost for (row, k), cost in self.varying.items()}
         return type(self)(self.numbers.T, transposed, oriented=True)
 
     def only_for(self, classes: pd.Index) -> Self:
         """Without the costs under other classes, if it has those under all of these. It must be oriented."""
         kept = np.flatnonzero(positions(self.numbers.columns, classes) >= 0).tolist()
-        if len(kept) < len(classes):
+        if not len(classes) <= len(kept) < len(self.numbers.columns):
             return self
         varying = {(row, kept.index(k)): cost for (row, k), cost in self.varying.items() if k in kept}
         return replace(self, numbers=self.numbers.iloc[:, kept], varying=varying)
@@ -99,26 +134,61 @@ class LossTable:
     ) -> tuple[pd.Index, Costs]:
         """The actions, and their costs for the rows of `index`, in the order of `classes`.
 
-        The table must be oriented. `frame` holds the columns that costs may name.
+        The table must be oriented, and may price further classes. `frame` holds the columns that costs name.
         """
         what = "The loss"
         if _same_labels(self.numbers.index, classes):  # the nesting may be the wrong way round
             what += " (its keys must be {action: {class: cost}})"
-        column_order = class_order(self.numbers.columns.tolist(), classes, what)
+        table = self.only_for(classes)
+        column_order = class_order(table.numbers.columns.tolist(), classes, what)
 
-        by_row: dict[Cell, Floats] = {}
-        deviations: dict[Cell, Floats] = {}
-        for (action, column), cost in self.varying.items():
-            k = column_order.tolist().index(column)
-            name = _name_of_cost(self.numbers, (action, column))
-            if isinstance(cost, ByRow):
-                by_row[action, k] = cost.values(index, frame, name)
+        means: dict[Cell, Floats] = {}
+        deviations = []
+        for (action, position), cost in table.varying.items():
+            k = column_order.tolist().index(position)
+            name = _name_of_cost(table.numbers, (action, position))
+            if isinstance(cost, Formula):
+                means[action, k], parts = _evaluated(cost, index, frame, name)
             else:
                 _check_not_one_per_row(cost, len(index), name)
-                deviations[action, k] = cost.draws - cost.draws.mean()
+                parts = [(cost, None)]
+            deviations += [
+                Deviation(action, k, part.draws - part.draws.mean(), scale) for part, scale in parts
+            ]
 
-        fixed = np.nan_to_num(self.numbers.to_numpy()[:, column_order])
-        return self.numbers.index.rename(None), Costs(fixed, by_row, deviations)
+        fixed = np.nan_to_num(table.numbers.to_numpy()[:, column_order])
+        return table.numbers.index.rename(None), Costs(fixed, means, tuple(deviations))
+
+
+def _evaluated(
+    formula: Formula, index: pd.Index, frame: pd.DataFrame | None, what: str
+) -> tuple[Floats, list[tuple[Uncertain, Floats | None]]]:
+    """Each row's mean cost `(n,)`; and each uncertain factor, with what it multiplies in each row."""
+
+    def read(leaf: Formula) -> Floats:
+        (source,) = leaf._operands
+        if leaf._operation == COLUMN:
+            values = column_of(frame, source, what)
+        else:
+            values = per_row(source, index, what[0].lower() + what[1:])
+        return read_numbers(values.name, values).astype(float)
+
+    for part in formula._uncertain_parts():
+        _check_not_one_per_row(part, len(index), what)
+    with np.errstate(all="ignore"):
+        summands = terms(formula, read)
+        means = np.asarray(
+            sum(scale * (1.0 if factor is None else factor.mean) for scale, factor in summands)
+        )
+    not_finite = np.flatnonzero(~np.isfinite(means))
+    if len(not_finite):
+        row = not_finite[0]
+        raise ValueError(
+            f"{what}, {formula}, is {means[row]} in row {quoted(index[row])}. Give a finite number."
+        )
+    return means, [
+        (factor, np.broadcast_to(scale, len(index))) for scale, factor in summands if factor is not None
+    ]
 
 
 def _as_frame(costs: CostsByAction | pd.DataFrame, actions: ActionAxis | None) -> tuple[pd.DataFrame, bool]:
@@ -193,35 +263,43 @@ def _with_tidy_labels(table: pd.DataFrame) -> pd.DataFrame:
     return tidied
 
 
-def _read_cells(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[Cell, ByRow | Uncertain]]:
+def _read_cells(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[Cell, Formula | Uncertain]]:
     """The `numbers` and the `varying` costs of a `LossTable`."""
     _check_labels(table)
     numbers = np.full(table.shape, np.nan)
-    varying: dict[Cell, ByRow | Uncertain] = {}
-    uncertain: dict[Cell, object] = {}
-    for (row, column), cost in np.ndenumerate(table.to_numpy()):
-        cell = row, column
-        if isinstance(cost, pd.Series):
-            varying[cell] = ByRow(cost.copy())
-        elif is_foreign(cost):
-            varying[cell] = ByRow(cost)
+    varying: dict[Cell, Formula | Uncertain] = {}
+    given: dict[Cell, object] = {}
+    for (row, position), cost in np.ndenumerate(table.to_numpy()):
+        cell = row, position
+        if (formula := by_row(cost)) is not None:
+            given[cell] = formula
         elif is_uncertain(cost):
-            uncertain[cell] = cost
+            given[cell] = cost
         elif np.isfinite(number := _number_or_nan(cost)):
             numbers[cell] = number
         elif isinstance(cost, str):
-            varying[cell] = ByRow(cost)
+            given[cell] = column(cost)
         else:
             raise ValueError(
                 f"{_name_of_cost(table, cell)} is {quoted(cost)}. Give a finite number (a large one rules an "
-                "action out), a Series, a column's name, a PyMC distribution or draws."
+                "action out), a formula of `pmd.column`, a Series, a PyMC distribution or draws."
             )
 
     # Uncertain costs are read together, because they may share a random variable.
-    by_name = {_name_of_cost(table, cell): cost for cell, cost in uncertain.items()}
-    for cell, drawn in zip(uncertain, read_uncertain(by_name), strict=True):
-        varying[cell] = drawn
-        numbers[cell] = drawn.mean
+    by_name: dict[str, object] = {}
+    for cell, cost in given.items():
+        name = _name_of_cost(table, cell)
+        if isinstance(cost, Formula):
+            by_name |= {f"{name}, part {j},": part for j, part in enumerate(cost._uncertain_parts(), start=1)}
+        else:
+            by_name[name] = cost
+    drawn = iter(read_uncertain(by_name))
+    for cell, cost in given.items():
+        if isinstance(cost, Formula):
+            varying[cell] = cost._with_uncertain_parts(drawn)
+        else:
+            varying[cell] = uncertain = next(drawn)
+            numbers[cell] = uncertain.mean
     return pd.DataFrame(numbers, index=table.index, columns=table.columns), varying
 
 
@@ -259,8 +337,8 @@ def _number_or_nan(cost: Any) -> float:
 
 def _name_of_cost(table: pd.DataFrame, cell: Cell) -> str:
     """How an error names one cell, at the start of a sentence."""
-    row, column = cell
-    return f"The cost of {quoted(table.index[row])} for {quoted(table.columns[column])}"
+    row, k = cell
+    return f"The cost of {quoted(table.index[row])} for {quoted(table.columns[k])}"
 
 
 def _similarity(labels: pd.Index, classes: pd.Index) -> float:

@@ -109,14 +109,16 @@ class TargetPrevalence:
         return cls("stated", read_prevalence(prevalence, classes, for_counts=for_counts))
 
 
-def some_rows(n_rows: int, n_classes: int) -> Ints:
-    """The positions of all rows, or of enough at random to show how a mean moves with the parameters."""
-    sample_size = max(_SAMPLE_CELLS // n_classes, _LEAST_SAMPLE_ROWS)
-    sample_size = min(sample_size, _MOST_SAMPLE_ROWS)
-    if n_rows <= sample_size:
+def sample_size(n_classes: int) -> int:
+    """Enough rows to show how a mean over rows moves with the parameters."""
+    return min(max(_SAMPLE_CELLS // n_classes, _LEAST_SAMPLE_ROWS), _MOST_SAMPLE_ROWS)
+
+
+def some_rows(n_rows: int, most: int) -> Ints:
+    """The positions of all rows, or of `most` of them at random. They are the same each time."""
+    if n_rows <= most:
         return np.arange(n_rows)
-    rng = np.random.default_rng(SEED)
-    return np.sort(rng.choice(n_rows, sample_size, replace=False))
+    return np.sort(np.random.default_rng(SEED).choice(n_rows, most, replace=False))
 
 
 def _covariance_of_expected_counts(predictions: Predictions, shares: Floats) -> Floats:
@@ -124,7 +126,7 @@ def _covariance_of_expected_counts(predictions: Predictions, shares: Floats) -> 
     n_classes = len(predictions.classes)
     n_rows = len(predictions.index)
     n_draws = count_draws(predictions)
-    sample = some_rows(n_rows, n_classes)
+    sample = some_rows(n_rows, sample_size(n_classes))
     block_size = rows_per_block(n_classes * n_draws, DRAW_BLOCK_CELLS, least=LEAST_DRAW_BLOCK_ROWS)
     counts = np.zeros((n_classes, n_draws))
     for block in slices(len(sample), block_size):

@@ -5,12 +5,13 @@ This is one-way sensitivity analysis: each cost, or each class's prevalence, mov
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.rate_limits import Outlook, UnmetLimitsError
 from pmdecide._math.arrays import Bools, Floats, Ints, Positions
 from pmdecide._math.assignment import cheapest_assignment
 from pmdecide._math.blocks import slices
@@ -25,6 +26,9 @@ _SEARCH_STEPS = (0.02, 1.0, 1e2, 1e4, 1e6)
 
 # A break-even point is found to this share of the range searched, which is near double precision.
 _ROOT_TOLERANCE = 1e-14
+
+# Under limits on rates there is no smooth function to solve. So many halvings give about four digits.
+_BISECTIONS = 14
 
 
 class Effects(NamedTuple):
@@ -70,13 +74,17 @@ class SensitivityParameter(ABC):
         """The risks `(A, rows)`, if `value` were the truth."""
 
     @abstractmethod
+    def outlook(self, value: float, assumed: Outlook) -> Outlook:
+        """The costs and probabilities of any rows, if `value` were the truth."""
+
+    @abstractmethod
     def row_ranges(self, rows: slice) -> Floats:
         """The values `(2, rows)` between which each row keeps its action. It needs `has_closed_form`."""
 
     @property
     def has_closed_form(self) -> bool:
         """Whether each row has break-even points of its own, which a formula gives."""
-        return not self.problem.limited
+        return not self.problem.has_capacity and self.problem.surcharges is None
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -159,31 +167,64 @@ class SensitivityParameter(ABC):
         if not len(rows):
             return _Changes(rows, actions=np.empty(0, np.intp), saving=0.0)
         problem = self.problem
+        if problem.surcharges is not None:
+            return self._changes_under_limits(value)
         risks = self._risks_in_blocks(value, rows)
         chosen = problem.chosen[rows]
         best = first_least(risks)
-        if problem.limited:
-            best = cheapest_assignment(risks, problem.limits, best)
+        if problem.has_capacity:
+            best = cheapest_assignment(risks, problem.places, best)
 
         chosen_risks = risks_of(risks, chosen)
         savings = chosen_risks - risks_of(risks, best)
         rounding = TIE * np.abs(chosen_risks)
         # Under a capacity, a row may give up its place, at a loss, to one that gains more.
-        is_changed = best != chosen if problem.limited else savings > rounding
+        is_changed = best != chosen if problem.has_capacity else savings > rounding
         is_only_a_tie = savings[is_changed].sum() <= rounding[is_changed].sum()
         if is_only_a_tie:
             is_changed[:] = False
         return _Changes(rows[is_changed], best[is_changed], float(savings[is_changed].sum()))
 
+    def _changes_under_limits(self, value: float) -> _Changes:
+        """The limits are set again at `value`, so a surcharge takes up any change in the cost that it is on."""
+        problem = self.problem
+        limits = problem.rate_limits
+        if limits is not None:
+            limits = replace(limits, reference=self.outlook(value, limits.reference))
+        try:
+            solved = problem.with_outlook(
+                self.outlook(value, Outlook(problem.costs, problem.probabilities)), limits
+            )
+        except UnmetLimitsError:  # no rule of least risk is a rival to the present one, which keeps to them
+            solved = problem
+        rows = np.flatnonzero(solved.chosen != problem.chosen)
+        risks = solved.risks[:, rows]
+        savings = risks_of(risks, problem.chosen[rows]) - risks_of(risks, solved.chosen[rows])
+        return _Changes(rows, solved.chosen[rows], max(float(savings.sum()), 0.0))
+
     def _search_break_even(self, direction: int, bound: float) -> float:
         """The nearest value below (`direction` −1) or above (1) at which some action changes; else `bound`."""
         all_rows = np.arange(self.problem.n_rows)
+        unchanged = self.value
         for step in _SEARCH_STEPS:
             value = self.moved(direction * step)
             changes = self._changes(value, all_rows)
+            if len(changes.rows) and self.problem.surcharges is not None:
+                return self._bisect(unchanged, value)
             if len(changes.rows):
                 return self._walk_back(value, changes, all_rows)
+            unchanged = value
         return bound
+
+    def _bisect(self, unchanged: float, changed: float) -> float:
+        """The last value found, between these two, at which no action changes."""
+        for _ in range(_BISECTIONS):
+            middle = (unchanged + changed) / 2
+            if len(self._changes_under_limits(middle).rows):
+                changed = middle
+            else:
+                unchanged = middle
+        return unchanged
 
     def _walk_back(self, value: float, changes: _Changes, all_rows: Ints) -> float:
         """From a `value` with `changes`, go back to where they tie with the present actions, until none remain."""
@@ -193,7 +234,7 @@ class SensitivityParameter(ABC):
                 return tie
             value = tie
             # Without a capacity, a row that keeps its action further out keeps it here too.
-            rows = all_rows if self.problem.limited else changes.rows
+            rows = all_rows if self.problem.has_capacity else changes.rows
             changes = self._changes(value, rows)
         return value
 

@@ -1,11 +1,12 @@
 """The numbers that a sensitivity analysis varies: each cost, and each class's prevalence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pmdecide._decisions.predictions import count_draws
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.rate_limits import Outlook
 from pmdecide._decisions.sensitivity import SensitivityParameter
 from pmdecide._decisions.supplied import SuppliedPredictions
 from pmdecide._math.arrays import Bools, Floats, Positions
@@ -58,6 +59,18 @@ class CostParameter(SensitivityParameter):
         risks = np.array(self.problem.risks[:, rows])
         risks[self.action] += (value - self.value) * self._slopes(rows)
         return risks
+
+    def outlook(self, value: float, assumed: Outlook) -> Outlook:
+        """Only this cost moves."""
+        cell = self.action, self.k
+        costs = assumed.costs
+        if self.by_row is not None:
+            return assumed._replace(
+                costs=replace(costs, by_row=costs.by_row | {cell: value * costs.by_row[cell]})
+            )
+        fixed = costs.fixed.copy()
+        fixed[cell] = value
+        return assumed._replace(costs=replace(costs, fixed=fixed))
 
     def row_ranges(self, rows: slice) -> Floats:
         """The costs `(2, rows)` between which each row keeps its action.
@@ -117,12 +130,20 @@ class PrevalenceParameter(SensitivityParameter):
     def risks(self, value: float, rows: Positions) -> Floats:
         """The risks `(A, rows)` at another prevalence, by Bayes' rule."""
         problem = self.problem
-        ratio = np.where(self._is_this_class, value / self.value, (1 - value) / (1 - self.value))
+        ratio = self._ratio(value)
         if self._moves_draw_by_draw:
             probabilities = problem.predictions.probability_draws(rows, self.shares * ratio).mean(axis=-1)
         else:
             probabilities = reweighted(problem.probabilities[:, rows], ratio[:, None])
         return problem.costs.risks(probabilities, rows)
+
+    def outlook(self, value: float, assumed: Outlook) -> Outlook:
+        """The probabilities move by Bayes' rule."""
+        return assumed._replace(probabilities=reweighted(assumed.probabilities, self._ratio(value)[:, None]))
+
+    def _ratio(self, value: float) -> Floats:
+        """Each class's prevalence `(K,)` when this one's is `value`, over the assumed one."""
+        return np.where(self._is_this_class, value / self.value, (1 - value) / (1 - self.value))
 
     def row_ranges(self, rows: slice) -> Floats:
         """The prevalences `(2, rows)` between which each row keeps its action.

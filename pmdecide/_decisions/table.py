@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from pmdecide._decisions.draw_prices import prices_by_draw
 from pmdecide._decisions.labelling import as_cells
 from pmdecide._decisions.problem import Problem
 from pmdecide._math.arrays import Bools, Floats, Ints, Positions
-from pmdecide._math.assignment import worth_of_a_place
 from pmdecide._math.blocks import for_blocks
 from pmdecide._math.risk import Settledness, risks_of, runners_up, settledness
 from pmdecide._messages import quoted
@@ -22,13 +22,12 @@ def decision_table(
 ) -> pd.DataFrame:
     """The table that `Decisions.table` describes, for all rows or `only` for those at some positions.
 
-    `remarks` are the `flags` of all rows, if they are at hand.
+    `remarks` are the predictions' flags for all rows, if they are at hand.
     """
     selected = slice(None) if only is None else only
     chosen = problem.chosen[selected]
     n_rows = len(chosen)
-    cost_noise = problem.costs.noise(problem.n_draws)
-    prices = worth_of_a_place(problem.risks, problem.chosen)[:, None] if problem.limited else 0.0
+    prices = prices_by_draw(problem) if problem.has_capacity and n_rows else None
 
     runner_up = np.empty(n_rows, np.intp)
     margin = np.empty(n_rows)
@@ -39,16 +38,19 @@ def decision_table(
         rows = block if only is None else only[block]
         runner_up[block], margin[block] = _margins(problem, rows)
         cost_tables = problem.costs.tables(rows)
-        draws = problem.probability_draws(rows)
-        summaries[:, block] = settledness(cost_tables, draws, chosen[block], cost_noise)
-        is_within_error[block] = _within_monte_carlo_error(problem, rows, prices)
+        draws = problem.probability_draws(rows, joint=prices is not None)
+        deviations = problem.costs.noise(problem.n_draws, rows)
+        summaries[:, block] = settledness(
+            cost_tables, draws, chosen[block], deviations, problem.surcharges, prices
+        )
+        is_within_error[block] = _within_monte_carlo_error(problem, rows)
 
     if n_rows:
         fill(slice(0, 1))  # draws the parameters once, before the threads ask for them
         for_blocks(fill, n_rows, problem.rows_per_draw_block(), problem.progress_label("Deciding"))
 
     if remarks is None:
-        remarks = flags(problem)
+        remarks = problem.predictions.flags()
     if only is not None:
         remarks = {text: np.flatnonzero(np.isin(only, rows)) for text, rows in remarks.items()}
     remarks = remarks | {WITHIN_MONTE_CARLO_ERROR: np.flatnonzero(is_within_error)}
@@ -57,52 +59,65 @@ def decision_table(
     index = problem.predictions.index if only is None else problem.predictions.index[only]
     actions = problem.actions
     has_runner_up = len(actions) > 1
+    paid = 0.0 if problem.paid is None else problem.paid[selected]
     columns = {
         "action": as_cells(actions, chosen, index),
         "risk": risks_of(problem.risks[:, selected], chosen),
-        "risk_low": settled.risk_low,
-        "risk_high": settled.risk_high,
+        "risk_low": settled.risk_low + paid,
+        "risk_high": settled.risk_high + paid,
         "runner_up": as_cells(actions, runner_up, index) if has_runner_up else np.full(n_rows, None),
         "margin": margin,
         "agreement": settled.agreement,
         "regret": settled.regret,
         "flag": _flag_column(n_rows, remarks),
     }
+    if problem.is_constrained:
+        columns["wanted"] = as_cells(actions, problem.wanted[selected], index)
     return pd.DataFrame(columns, index=index, copy=False)
 
 
-def flags(problem: Problem) -> dict[str, Ints]:
-    """Each remark that can be made about rows without drawing, with the positions of those rows."""
-    displaced = np.flatnonzero(problem.chosen != problem.wanted)
-    wanted = problem.wanted[displaced]
-    no_place = {}
-    for action in np.unique(wanted):
-        no_place[f"no place left in {quoted(problem.actions[action])}"] = displaced[wanted == action]
-    return problem.predictions.flags() | no_place
+def displacements(problem: Problem) -> dict[str, Ints]:
+    """Each reason for which rows did not get the action of least risk, with the positions of those rows."""
+    best = problem.charged_best
+    reasons = {
+        "no place left in {}": (best, problem.chosen != best),
+        "kept from {} by a limit on a rate": (
+            problem.wanted,
+            (best != problem.wanted) & (problem.chosen == best),
+        ),
+    }
+    found: dict[str, Ints] = {}
+    for text, (missed, is_displaced) in reasons.items():
+        for action in np.unique(missed[is_displaced]):
+            found[text.format(quoted(problem.actions[action]))] = np.flatnonzero(
+                is_displaced & (missed == action)
+            )
+    return found
 
 
 def _margins(problem: Problem, rows: Positions) -> tuple[Ints, Floats]:
-    """Each row's runner-up, and how much more it risks. That is negative only for a row that lost its place."""
+    """Each row's runner-up, and how much more it risks. That is negative only for a row that was displaced."""
     chosen = problem.chosen[rows]
     runner_up, lead = runners_up(problem.risks[:, rows], chosen)
     got_its_best = chosen == problem.wanted[rows]
     return runner_up, np.where(got_its_best, lead.clip(0), lead)
 
 
-def _within_monte_carlo_error(problem: Problem, rows: Positions, prices: Floats | float) -> Bools | bool:
+def _within_monte_carlo_error(problem: Problem, rows: Positions) -> Bools | bool:
     """Whether other draws could give each row another action; False if the probabilities are exact.
 
-    The standard error of a row's lead is found by batch means. Under a capacity, actions compete on
-    their risk plus the `prices` `(A, 1)` of their places.
+    The standard error of a row's lead is found by batch means. Actions compete on their risk plus any
+    surcharges and the prices of their places.
     """
     replicates = problem.predictions.replicates(rows, problem.prevalence)
     if replicates is None:
         return False
     n_classes, _, n_replicates = replicates.shape
     chosen = problem.chosen[rows]
-    rival, lead = runners_up(problem.risks[:, rows] + prices, chosen)
+    rival, lead = runners_up(problem.charged_risks[:, rows] + problem.prices[:, None], chosen)
     classes = np.arange(n_classes)[:, None]
-    extra_costs = problem.costs.of(rival, classes, rows) - problem.costs.of(chosen, classes, rows)
+    costs = problem.charged_costs
+    extra_costs = costs.of(rival, classes, rows) - costs.of(chosen, classes, rows)
     replicate_leads = np.einsum("kn,knb->nb", extra_costs, replicates)
     standard_error = replicate_leads.std(axis=1, ddof=1) / np.sqrt(n_replicates)
     return lead.clip(0) < _SAFE_STANDARD_ERRORS * standard_error

@@ -1,6 +1,6 @@
-"""Plots of decisions: what they cost, whether their probabilities hold, and what they hinge on."""
+"""Plots of decisions: whether their probabilities hold, and what they hinge on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pmdecide._decisions.capacity import capacity_curve, position_of
-from pmdecide._decisions.policies import MINIMUM_ERROR, THIS_RULE
+from pmdecide._decisions.capacity import position_of
+from pmdecide._decisions.capacity_worth import capacity_curve
 from pmdecide._decisions.problem import Problem
+from pmdecide._drawing.costs import population
 from pmdecide._drawing.style import (
     GREY,
     INK,
@@ -19,10 +20,10 @@ from pmdecide._drawing.style import (
     Style,
     add_caption,
     add_legend,
+    labelled_lines,
     new_axes,
     plain,
     style,
-    tint,
 )
 from pmdecide._math.risk import INTERVAL
 from pmdecide._messages import counted
@@ -32,10 +33,6 @@ from pmdecide._types import Label
 
 # With more, the bands of a calibration plot hide one another.
 _MOST_CALIBRATION_CURVES = 4
-
-# The widths, in points, of a policy's two intervals.
-_THICK = 6
-_THIN = 1.2
 
 # As a share of the space between parameters, each of which has two bars.
 _BAR_HEIGHT = 0.38
@@ -53,7 +50,7 @@ def draw_calibration(
         raise ValueError(
             "Calibration needs the true classes. Pass them, as in `calibration(decisions, truth)`."
         )
-    shares = evaluation.prevalence["population"]
+    shares = evaluation.prevalence["population"].iloc[: len(table.index.levels[0])]
     shown = _calibrated_classes(shares, classes)
 
     ax = new_axes(height=4.0) if ax is None else ax
@@ -69,7 +66,7 @@ def draw_calibration(
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.04, 1.04), xlabel="Probability given", ylabel="How often it was true")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    caption = f"Larger marks hold more rows; {_population(evaluation)}"
+    caption = f"Larger marks hold more rows; {population(evaluation._scorecard)}"
     if len(shares) > 2 and len(shown) < len(shares):
         caption += f"; {len(shown)} of {len(shares)} classes"
     add_caption(ax, caption)
@@ -106,49 +103,10 @@ def _draw_calibration_curve(ax: Axes, bins: pd.DataFrame, look: Style) -> Line2D
     return Line2D([], [], color=colour, marker=marker, linestyle=dashes)
 
 
-def draw_policy_costs(evaluation: Evaluation, most: int, ax: Axes | None = None) -> Axes:
-    """The mean cost of the rule, of minimum error and of the `most` cheapest constant actions."""
-    policies = evaluation.policies
-    constant = policies.iloc[MINIMUM_ERROR + 1 :].sort_values("cost", kind="stable")
-    shown = pd.concat([policies.iloc[[THIS_RULE, MINIMUM_ERROR]], constant.head(most)])
-
-    ax = _labelled_lines(ax, _policy_names(shown), line_height=0.36)
-    lines = np.arange(len(shown))
-    rule_colour = style(0).colour
-    colours = [rule_colour] + [GREY] * (len(shown) - 1)
-    ax.axvline(shown["cost"].iloc[THIS_RULE], color=tint(rule_colour, 0.4), linewidth=0.8, zorder=0)
-    ax.hlines(lines, shown["batch_low"], shown["batch_high"], colors=colours, linewidth=_THIN)
-    ax.hlines(lines, shown["expected_low"], shown["expected_high"], colors=colours, linewidth=_THICK)
-    (means,) = ax.plot(shown["cost"], lines, marker="o", linestyle="", markerfacecolor="white", color=INK)
-
-    if shown["batch_low"].min() >= 0:
-        _, right = ax.get_xlim()
-        ax.set_xlim(left=-0.015 * right)  # from zero, with room for a mark there
-    ax.set_xlabel("Realised cost per row" if evaluation.realised else "Expected cost per row")
-    caption = f"{INTERVAL:.0%} intervals, {_population(evaluation)}"
-    if len(shown) < len(policies):
-        caption += f"; {counted(len(policies) - len(shown), 'dearer action')} not shown"
-    add_caption(ax, caption)
-    thick = Line2D([], [], color=GREY, linewidth=_THICK, solid_capstyle="butt")
-    thin = Line2D([], [], color=GREY, linewidth=_THIN, solid_capstyle="butt")
-    add_legend(ax, [(means, "mean"), (thick, "expected cost"), (thin, "one batch")])
-    return ax
-
-
-def _policy_names(policies: pd.DataFrame) -> list[str]:
-    """Each policy's name, and whether it breaks a limit."""
-    if "within_capacity" not in policies:
-        return list(policies.index)
-    return [
-        name if is_within else f"{name} (over capacity)"
-        for name, is_within in policies["within_capacity"].items()
-    ]
-
-
 def draw_sensitivity(sensitivity: Sensitivity, most: int, ax: Axes | None = None) -> Axes:
     """What keeping the actions loses if a number is lower or higher, for the `most` with the most at stake."""
     table = _without_mirrored_prevalence(sensitivity._by_stake()).head(most)
-    ax = _labelled_lines(ax, list(table.index), line_height=0.44)
+    ax = labelled_lines(ax, list(table.index), line_height=0.44)
     lower = _draw_losses(ax, table, "down", -_BAR_HEIGHT / 2, style(0).colour, hatch=None)
     higher = _draw_losses(ax, table, "up", _BAR_HEIGHT / 2, style(1).colour, hatch="////")
 
@@ -190,36 +148,17 @@ def draw_capacity_curve(
     """The total risk by the number of `places` in one action, with a mark at its present limit."""
     position = position_of(action, problem.actions, "action")
     action = problem.actions[position]
-    limit = problem.limits[position]
+    limit = problem.places[position]
 
-    def curve_at(n_places: Iterable[int] | None) -> pd.DataFrame:
-        return capacity_curve(
-            problem.risks, problem.wanted, problem.limits, problem.actions, action, n_places
-        )
-
-    curve = curve_at(places).sort_index()
+    curve = capacity_curve(problem, action, places).sort_index()
     ax = new_axes(height=3.2) if ax is None else ax
     (line,) = ax.plot(curve.index, curve["total_risk"], ".-", color=style(0).colour, markersize=4)
     entries: list[LegendEntry] = [(line, "best use of the places")]
     if np.isfinite(limit):
-        present = curve_at([int(limit)]).iloc[0]
+        present = capacity_curve(problem, action, [int(limit)]).iloc[0]
         (mark,) = ax.plot(limit, present["total_risk"], "D", color=style(1).colour, zorder=3)
         entries.append((mark, f"now {counted(limit, 'place')};\none more saves {present['worth']:.3g}"))
     ax.xaxis.set_major_locator(MaxNLocator(7, integer=True))
     ax.set(xlabel=f"Places for {plain(action)}", ylabel="Total expected cost")
     add_legend(ax, entries)
-    return ax
-
-
-def _population(evaluation: Evaluation) -> str:
-    return "reweighted to the stated prevalence" if evaluation.reweighted else "on the rows as they are"
-
-
-def _labelled_lines(ax: Axes | None, labels: Sequence[str], line_height: float) -> Axes:
-    """Axes with a line for each label, from the top down. New ones give each `line_height` inches."""
-    n_lines = len(labels)
-    ax = new_axes(height=1.1 + line_height * max(n_lines, 3)) if ax is None else ax
-    ax.set_yticks(range(n_lines), [plain(label) for label in labels])
-    ax.set_ylim(max(n_lines, 1) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
     return ax

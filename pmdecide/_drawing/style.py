@@ -137,6 +137,16 @@ def new_axes(height: float, width: float = FIGURE_WIDTH, projection: str | None 
     return ax
 
 
+def labelled_lines(ax: Axes | None, labels: Sequence[object], line_height: float) -> Axes:
+    """Axes with a line for each label, from the top down. New ones give each `line_height` inches."""
+    n_lines = len(labels)
+    ax = new_axes(height=1.1 + line_height * max(n_lines, 3)) if ax is None else ax
+    ax.set_yticks(range(n_lines), [plain(label) for label in labels])
+    ax.set_ylim(max(n_lines, 1) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    return ax
+
+
 def add_legend(ax: Axes, entries: Sequence[LegendEntry], anchor: float = 1.01) -> None:
     """A legend beside the axes. Labels are passed outright, so one that starts with `_` is kept."""
     shown = _entries_that_fit(entries)

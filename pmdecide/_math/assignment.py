@@ -4,6 +4,9 @@ This is the transportation problem (Hitchcock, 1941). Its dual variables are the
 at the optimum, every row takes an action for which risk plus price is least.
 """
 
+from collections.abc import Iterable
+from functools import reduce
+
 import numpy as np
 
 from pmdecide._math.arrays import Floats, Ints
@@ -13,26 +16,27 @@ _TYPICAL_MARGIN = 1e4  # risks are scaled to this, far above the solver's absolu
 _TOLERANCE = 1e-6  # scaled risks that differ by less are equal, as far as the solver can tell
 _LARGEST_RISK = 1e17  # the solver takes costs from 1e20 on to be infinite
 _SMALLEST_UNIT = 1e-200  # keeps the scale factor finite
+_AUCTION_ROUNDS = 2  # from the prices of the estimate, further rounds move few rows
 _SOLVED_AT_ONCE = 2000  # a program with up to this many variables is quick without grouping the rows
 
 
-def cheapest_assignment(risks: Floats, limits: Floats, wanted: Ints) -> Ints:
+def cheapest_assignment(risks: Floats, places: Floats, wanted: Ints) -> Ints:
     """Each row's action `(n,)`, such that the total risk is least. Of equal rows, the earlier gets a place.
 
     Args:
         risks: The risk of each action in each row, `(A, n)`.
-        limits: The places of each action, `(A,)`; ∞ where there is no limit. They must suffice for all rows.
-        wanted: Each row's best action without limits, `(n,)`.
+        places: The places in each action, `(A,)`; ∞ where there is no limit. They must suffice for all rows.
+        wanted: Each row's best action without a capacity, `(n,)`.
     """
     n_rows = len(wanted)
-    demand = np.bincount(wanted, minlength=len(limits))
-    if (demand <= limits).all():
+    demand = np.bincount(wanted, minlength=len(places))
+    if (demand <= places).all():
         return wanted
-    can_fill_up = limits < n_rows
+    can_fill_up = places < n_rows
     limited = np.flatnonzero(can_fill_up)
     unlimited = np.flatnonzero(~can_fill_up)
     if not len(unlimited):
-        return _assign_by_refinement(risks, limits)
+        return _assign_by_refinement(risks, places)
 
     # Of the unlimited actions, only each row's best matters. So they merge into one last option.
     fallback = unlimited[first_least(risks[unlimited])]
@@ -44,16 +48,16 @@ def cheapest_assignment(risks: Floats, limits: Floats, wanted: Ints) -> Ints:
         extra_risk = option_risks[0, candidates] - option_risks[1, candidates]
         queue = candidates[np.argsort(extra_risk, kind="stable")]
         chosen = fallback
-        chosen[queue[: int(limits[action])]] = action
+        chosen[queue[: int(places[action])]] = action
         return chosen
 
-    option_limits = np.append(limits[limited], n_rows)
-    options = _assign_by_refinement(option_risks, option_limits)
+    option_places = np.append(places[limited], n_rows)
+    options = _assign_by_refinement(option_risks, option_places)
     has_place = options < len(limited)
     return np.where(has_place, limited.take(options, mode="clip"), fallback)
 
 
-def _assign_by_refinement(risks: Floats, limits: Floats) -> Ints:
+def _assign_by_refinement(risks: Floats, places: Floats) -> Ints:
     """Solve for groups of rows, and split each group with a row that the prices would send elsewhere.
 
     Once there is none, the prices prove the assignment optimal for the rows themselves.
@@ -63,7 +67,7 @@ def _assign_by_refinement(risks: Floats, limits: Floats) -> Ints:
     while True:
         group_sizes = np.bincount(groups)
         group_totals = np.array([np.bincount(groups, action_excess) for action_excess in excess])
-        flows, prices = _solve_transport(group_totals / group_sizes, group_sizes, limits)
+        flows, prices = _solve_transport(group_totals / group_sizes, group_sizes, places)
         finer_groups = _split_groups(groups, excess, flows, prices)
         n_finer_groups = finer_groups.max() + 1
         if n_finer_groups <= len(group_sizes):
@@ -127,7 +131,7 @@ def _actions_of_rows(groups: Ints, flows: Ints) -> Ints:
     return chosen
 
 
-def _solve_transport(costs: Floats, group_sizes: Ints, limits: Floats) -> tuple[Ints, Floats]:
+def _solve_transport(costs: Floats, group_sizes: Ints, places: Floats) -> tuple[Ints, Floats]:
     """The number of rows `(A, G)` that each group sends to each action, and the places' prices `(A,)`.
 
     `costs` `(A, G)` are per row. The simplex method ends at a vertex, and every vertex is in whole numbers.
@@ -138,10 +142,12 @@ def _solve_transport(costs: Floats, group_sizes: Ints, limits: Floats) -> tuple[
     sum_by_action = sparse.kron(sparse.eye(n_actions), np.ones((1, n_groups)))
     sum_by_group = sparse.kron(np.ones((1, n_actions)), sparse.eye(n_groups))
     result = optimize.linprog(
-        costs.ravel(), A_ub=sum_by_action, b_ub=limits, A_eq=sum_by_group, b_eq=group_sizes, method="highs-ds"
+        costs.ravel(), A_ub=sum_by_action, b_ub=places, A_eq=sum_by_group, b_eq=group_sizes, method="highs-ds"
     )
     if not result.success:
-        raise FloatingPointError(f"The limits could not be solved: {result.message} Check for extreme costs.")
+        raise FloatingPointError(
+            f"The capacity could not be solved: {result.message} Check for extreme costs."
+        )
     flows = np.rint(result.x).astype(np.intp).reshape(costs.shape)
     prices = -result.ineqlin.marginals
     return flows, prices
@@ -165,3 +171,37 @@ def worth_of_a_place(risks: Floats, chosen: Ints) -> Floats:
         with_one_more_move = (worth[:, None] + savings).max(axis=0)
         worth = np.maximum(worth, with_one_more_move)
     return worth
+
+
+def clearing_prices(risks: Floats, weights: Floats, places: Floats, start: Floats) -> Floats:
+    """In each draw, the prices `(A, S)` at which no more rows want an action than it has `places` `(A,)`.
+
+    `risks` is `(A, S, n)`, and the rows count for their `weights` `(n,)`. One limited action's price is
+    exact. Several move from `start` `(A,)` together and then in turn, as in an auction (Bertsekas, 1988).
+    """
+    n_actions, n_draws, _ = risks.shape
+    prices = np.tile(start[:, None], n_draws).astype(risks.dtype)
+    limited = np.flatnonzero(np.isfinite(places)).tolist()
+    moves = [[action] for action in limited]
+    if len(limited) > 1:
+        moves = ([limited] * (len(limited) < n_actions) + moves) * _AUCTION_ROUNDS
+
+    def cheapest(actions: Iterable[int]) -> Floats:
+        return reduce(np.minimum, (risks[action] + prices[action, :, None] for action in actions))
+
+    for moved in moves:
+        prices[moved] -= prices[moved].min(axis=0)
+        extra_risks = cheapest(moved) - cheapest(set(range(n_actions)) - set(moved))
+        prices[moved] += _clearing_price(extra_risks, weights, places[moved].sum())
+    return prices
+
+
+def _clearing_price(extra_risks: Floats, weights: Floats, n_places: float) -> Floats:
+    """`(S,)`: between the savings of the last row that gets a place and the first that does not."""
+    queue = np.argsort(extra_risks, axis=1)
+    n_served = np.count_nonzero(weights.astype(np.float32)[queue].cumsum(axis=1) <= n_places, axis=1)
+    draws = np.arange(len(queue))
+    last_served = -extra_risks[draws, queue[draws, np.maximum(n_served - 1, 0)]]
+    first_refused = -extra_risks[draws, queue[draws, np.minimum(n_served, len(weights) - 1)]]
+    is_full = (n_served < len(weights)) & (first_refused > 0)
+    return np.where(is_full, (last_served + first_refused) / 2, 0.0)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from scipy import special
 from scipy.special import softmax
 
 from pmdecide._math.arrays import TINY, Floats, Ints
@@ -50,3 +51,9 @@ def add_level_scores(scores: Floats, log_tables: Iterable[Floats], codes: Iterab
     for log_table, column in zip(log_tables, codes, strict=True):
         scores += np.take(log_table, column, axis=1)
     return scores
+
+
+def drawn_positions(chances: Floats, normals: Floats) -> Ints:
+    """For each line of `chances` `(n, L)`, the position at the quantile of one of the `normals` `(n,)`."""
+    cumulative = chances.cumsum(axis=1)
+    return np.count_nonzero(cumulative < special.ndtr(normals)[:, None] * cumulative[:, -1:], axis=1)

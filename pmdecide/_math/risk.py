@@ -4,21 +4,44 @@ The terms are those of Bayesian decision theory in Duda, Hart and Stork (2001, c
 A for actions, K for classes, n for rows and S for draws.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pmdecide._math.arrays import TINY, Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints, Positions
 
 INTERVAL = 0.89  # the probability of every interval that is reported, as in ArviZ
 TIE = 1e-12  # risks whose relative difference is less than this differ only by rounding
 
+_PRICE_ROUNDING = 1e-4  # the relative error of a price that was found from risks in single precision
 _GREATEST_SKEWNESS = 50  # beyond this, nearly all of a gamma's draws are zero
 _LEAST_SKEWNESS = 1e-3  # a gamma with this skewness is as good as normal, and its shape is still finite
 
 type Cell = tuple[int, int]
 """The positions of an action and a class in a table of costs."""
+
+
+class Deviation(NamedTuple):
+    """How the uncertain cost of one `action` under class `k` differs from its mean.
+
+    In draw s and row i, it is `draws[s]` times `scale[i]`. A `scale` of None is one in every row.
+    """
+
+    action: int
+    k: int
+    draws: Floats
+    scale: Floats | None = None
+
+    def take(self, rows: Positions) -> "Deviation":
+        return self if self.scale is None else self._replace(scale=self.scale[rows])
+
+    def of_risk(self, probabilities: Floats) -> Floats:
+        """What it adds to the action's risk, `(n, S)`, under draws `(K, n, S)` of the `probabilities`."""
+        added = probabilities[self.k] * self.draws.astype(probabilities.dtype)
+        if self.scale is not None:
+            added *= self.scale[:, None]
+        return added
 
 
 def conditional_risks(costs: Floats, probabilities: Floats) -> Floats:
@@ -80,17 +103,26 @@ class Settledness(NamedTuple):
     regret: Floats  # the mean excess of its risk over that of each draw's best action
 
 
-def settledness(costs: Floats, draws: Floats, chosen: Ints, noise: Mapping[Cell, Floats]) -> Settledness:
+def settledness(
+    costs: Floats,
+    draws: Floats,
+    chosen: Ints,
+    deviations: Sequence[Deviation],
+    surcharges: Floats | None = None,
+    prices: Floats | None = None,
+) -> Settledness:
     """How the `chosen` actions `(n,)` fare over `draws` `(K, n, S)` of the class probabilities.
 
-    `costs` is `(n, A, K)`, or `(1, A, K)` for all rows alike. `noise` has, for each uncertain cell, the
-    deviations `(S,)` of that cost from its mean.
+    `costs` is `(n, A, K)`, or `(1, A, K)` for all rows alike. Actions compete on those costs plus any
+    `surcharges` `(A, K)`, and plus the `prices` `(A, S)` of their places in each draw.
     """
     n_rows = len(chosen)
     n_draws = draws.shape[-1]
     chosen_costs = np.take_along_axis(costs, chosen[:, None, None], axis=1)
     # Differences of costs, taken first, survive single precision where differences of risks do not.
     extra_costs = costs - chosen_costs
+    if surcharges is not None:
+        extra_costs += surcharges - surcharges[chosen, None]
     extra_costs = extra_costs + TIE * np.abs(extra_costs)  # ties go to the chosen action
 
     # One product gives every action's risk over the chosen one's and, last, the chosen one's own.
@@ -99,12 +131,15 @@ def settledness(costs: Floats, draws: Floats, chosen: Ints, noise: Mapping[Cell,
     extra_risks = stacked_risks[:, :-1]  # (n, A, S)
     chosen_risks = stacked_risks[:, -1]  # (n, S)
 
-    for (action, k), deviations in noise.items():
-        risk_deviations = draws[k] * deviations.astype(draws.dtype)
-        extra_risks[:, action] += risk_deviations
-        is_chosen = chosen == action
-        extra_risks[is_chosen] -= risk_deviations[is_chosen, None]
-        chosen_risks[is_chosen] += risk_deviations[is_chosen]
+    for deviation in deviations:
+        added = deviation.of_risk(draws)
+        extra_risks[:, deviation.action] += added
+        is_chosen = chosen == deviation.action
+        extra_risks[is_chosen] -= added[is_chosen, None]
+        chosen_risks[is_chosen] += added[is_chosen]
+    if prices is not None:  # a row that sets a price ties there, and so keeps its action
+        extra_risks += (prices * (1 + _PRICE_ROUNDING)).astype(draws.dtype)
+        extra_risks -= (prices[chosen, None] * (1 - _PRICE_ROUNDING)).astype(draws.dtype)
     extra_risks[np.arange(n_rows), chosen] = 0.0  # exactly, whatever rounding the noise left
 
     least_extra_risk = extra_risks.min(axis=1)

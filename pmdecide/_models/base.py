@@ -207,6 +207,14 @@ class ClassModel(ABC):
         """With `more` rows merged in, where the earlier ones are gone. `summary` counts them all."""
         raise TypeError("This kind of model cannot merge new rows. Call `fit` on all the rows.")
 
+    def stand_in(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> "ClassModel":
+        """A like model that is quick to fit to these rows, for one whose own sampler is too slow for folds."""
+        raise TypeError("This kind of model cannot be fitted again to a part of its rows.")
+
+    def roughly(self) -> "ClassModel":
+        """The same, or a likeness that is quicker on rows with missing cells, for very many imagined rows."""
+        return self
+
     def setting_aside(self, outliers: Outliers) -> Self:
         """The same, integrating out every value as far out as these `outliers`."""
         return replace(self, design=self.design.fenced(outliers.fences))

@@ -71,6 +71,14 @@ class FeatureDensity(ABC):
     def conditional(self, block: Block, feature: int, summary: DataSummary | None) -> Outcomes | None:
         """Of the feature at this position in the schema, given each row's others; None if it is not used."""
 
+    def drawn_numbers(self, block: Block, labels: Ints, normals: Floats) -> Floats | None:
+        """The rows' numbers `(d, n)`, with missing cells drawn given the others and the class; None if it has none.
+
+        `normals` `(d + 2, n)` are standard normal: one for each numeric feature, one for heavy tails, and one
+        for the component. A feature that it does not use stays missing.
+        """
+        raise TypeError("This kind of model cannot draw several features together. Name one feature.")
+
     def pymc_moments(self, model: "pm.Model", value_range: Floats) -> tuple["Tensor", "Tensor"]:
         """`Draws.feature_moments`, as expressions `(K, d)` in the variables of its own PyMC `model`."""
         raise TypeError("This kind of model has no PyMC model.")

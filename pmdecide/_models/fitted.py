@@ -1,6 +1,6 @@
 """A fit as a plain value: the model, the rows that it came from, and the draws that its seed fixes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
@@ -9,16 +9,24 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._data.dataset import Dataset, DataSummary
+from pmdecide._data.features import FeatureTable
 from pmdecide._data.schema import Schema
-from pmdecide._math.arrays import Floats
+from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.blocks import in_parallel
 from pmdecide._math.mixing import reweighted
 from pmdecide._messages import warn
 from pmdecide._models.base import ClassModel, Draws, ModelSpec
 from pmdecide._models.convergence import NUTS_REMEDY
-from pmdecide._models.cross_validation import choosing_could_flatter, cross_validated
+from pmdecide._models.cross_validation import (
+    affordable_folds,
+    choosing_could_flatter,
+    cross_validated,
+    fold_fits,
+)
 from pmdecide._models.leave_one_out import LeaveOneOut
 from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.sampling import Sampling
+from pmdecide._types import Label
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +85,19 @@ class FittedModel:
         self.dataset.rows.unchanged()
         return self.dataset
 
+    def rows_with_units(self, purpose: str) -> Dataset:
+        """`training_rows`, with the independent units among them."""
+        self.training_rows(purpose)
+        return self._with_units
+
+    @cached_property
+    def _with_units(self) -> Dataset:
+        assert self.dataset is not None
+        return self.dataset.with_units()
+
     def leave_one_out(self) -> LeaveOneOut:
         """What the model says of each training row without that row. What its spec chose stays as it is."""
-        dataset = self.training_rows("Leaving rows out").with_units()
+        dataset = self.rows_with_units("Leaving rows out")
         return self.model.leave_one_out(dataset, self.sampling.progress_label("Leaving rows out"))
 
     @cached_property
@@ -87,16 +105,44 @@ class FittedModel:
         """`leave_one_out`; but where choosing could flatter the rows, it is repeated without them."""
         if self.spec is None or self.summary is None or not self.spec._chooses or self.is_member:
             return self.leave_one_out()
-        dataset = self.training_rows("Leaving rows out").with_units()
+        dataset = self.rows_with_units("Leaving rows out")
         prevalence = self.model.prevalence.mean
         if choosing_could_flatter(dataset, self.summary.class_counts):
-            probabilities = cross_validated(self.spec, dataset, prevalence, self.sampling)
+            probabilities = cross_validated(self.spec, self.model, dataset, self.sampling)
         else:
             # A row's absence from the prevalence would decide against it, if the features say nothing.
             plain = self.leave_one_out()
             probabilities = reweighted(plain.probabilities, prevalence[:, None] / plain.prevalence)
         by_row = np.broadcast_to(prevalence[:, None], probabilities.shape)
         return LeaveOneOut(probabilities, by_row, dataset.labels, dataset.effective_counts)
+
+    def left_out_without(self, sets: Sequence[Collection[Label]], scored: Ints) -> Floats:
+        """P(class | row) `(sets, K, scored)` for some training rows, each left out and without each set of columns."""
+        if self.is_member:
+            raise TypeError("A member cannot be fitted again by itself, which this takes. Ask the whole fit.")
+        assert self.spec is not None
+        dataset = self.rows_with_units("Leaving rows out")
+        probabilities = np.empty((len(sets), len(self.classes), len(scored)))
+        n_folds = affordable_folds(len(dataset))
+        for held_out, model in fold_fits(self.spec, self.model, dataset, n_folds, self.sampling):
+            places = np.flatnonzero(np.isin(scored, held_out))
+            if len(places):
+                probabilities[..., places] = self._without_each(
+                    model, dataset.rows.take(scored[places]), sets
+                )
+        return probabilities
+
+    def _without_each(
+        self, model: ClassModel, rows: FeatureTable, sets: Sequence[Collection[Label]]
+    ) -> Floats:
+        rows = replace(rows, frame=None)
+
+        def without(columns: Collection[Label]) -> Floats:
+            return model.probabilities(self.schema.without(rows, columns).block(), self.model.prevalence.mean)
+
+        return np.array(
+            list(in_parallel(without, sets, self.sampling.progress_label("Leaving features out")))
+        )
 
     def member(self, position: int) -> Self:
         """One member, as a fit by itself."""

@@ -17,7 +17,7 @@ from pmdecide._messages import listed, quoted
 from pmdecide._models.blanks import warn_if_wholly_blank, without_strange_ticks
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.novelty import LEAST_FAR_ROWS
-from pmdecide._types import Names, Table
+from pmdecide._types import Label, Names, Table
 
 NO_FEATURES = "no features: prevalence alone decides"
 FAR = "far from every class"
@@ -33,9 +33,14 @@ class ModelPredictions:
     @classmethod
     def read(cls, fitted: FittedModel, new: Table, unmeasured: Names | None = None) -> Self:
         unmeasured_columns = fitted.schema.read_unmeasured(unmeasured)
-        rows = without_strange_ticks(fitted, fitted.schema.read(new, unmeasured_columns))
+        return cls.checked(fitted, fitted.schema.read(new, unmeasured_columns), unmeasured_columns)
+
+    @classmethod
+    def checked(cls, fitted: FittedModel, rows: FeatureTable, unmeasured: list[Label]) -> Self:
+        """With a warning of anything that is wrong with the batch as a whole."""
+        rows = without_strange_ticks(fitted, rows)
         fitted.warn_if_unconverged()
-        warn_if_wholly_blank(fitted, rows, unmeasured_columns)
+        warn_if_wholly_blank(fitted, rows, unmeasured)
         if len(rows) >= LEAST_FAR_ROWS and fitted.novelty is not None:
             fitted.novelty.warn_if_many_are_far(rows)
         return cls(fitted, rows)

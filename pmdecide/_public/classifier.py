@@ -10,8 +10,11 @@ import xarray as xr
 from pmdecide._data.frames import is_dask
 from pmdecide._decisions.labelling import as_columns, as_rows, like_the_target
 from pmdecide._decisions.loss import LossLike
+from pmdecide._decisions.measuring.pathway import TestsByName
 from pmdecide._decisions.prevalence import TargetPrevalence
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.rate_limits import AtMost
+from pmdecide._decisions.reference_rows import rows_of_fit, within_limits
 from pmdecide._decisions.uncertain import resized_draws
 from pmdecide._decisions.usual_mix import usual_mix
 from pmdecide._math.arrays import Floats
@@ -23,6 +26,7 @@ from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.decisions import Decisions, checked_for_shift
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.lazy import LazyDecisions, by_partition, for_all_partitions
+from pmdecide._public.pathway import Pathway
 from pmdecide._public.theory import Theory
 from pmdecide._types import ByLabel, Label, Names, StatedPrevalence, Table
 
@@ -205,6 +209,7 @@ class Classifier(Theory, Displayed):
         prevalence: StatedPrevalence | None = None,
         prevalence_counts: ByLabel[float] | None = None,
         capacity: ByLabel[int] | None = None,
+        at_most: AtMost | None = None,
         unmeasured: Names | None = None,
     ) -> Decisions:
         """The action of least expected cost for each row.
@@ -217,6 +222,8 @@ class Classifier(Theory, Displayed):
                 `"estimate"`, to infer them from `new`.
             prevalence_counts: In place of `prevalence`, how many of each class a sample of it held.
             capacity: The most rows that an action may take, as in `{"refer": 20}`.
+            at_most: Limits on P(action | class), as in `{("discharge", "malignant"): 0.05}`. The rule is then
+                the cheapest that keeps to them all on new rows, for 89% of training sets.
             unmeasured: The name of a column that was not measured yet, or a list of names. They are
                 integrated out, even where a blank would be evidence, and `new` need not have them.
 
@@ -235,14 +242,49 @@ class Classifier(Theory, Displayed):
             ['treat', 'treat', 'treat']
         """
         if is_dask(new):
-            lazy = LazyDecisions(self._fitted, new, loss, prevalence, prevalence_counts, capacity, unmeasured)
+            lazy = LazyDecisions(
+                self._fitted, new, loss, prevalence, prevalence_counts, capacity, at_most, unmeasured
+            )
             return cast(Decisions, lazy)  # a union would make every caller with rows in memory narrow it
         predictions = ModelPredictions.read(self._fitted, new, unmeasured).kept()
         frame = predictions.rows.frame
         problem = Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity, frame)
+        names = self._fitted.schema.read_unmeasured(unmeasured)
+        problem = within_limits(problem, at_most, lambda: rows_of_fit(self._fitted, names))
         if self._fitted.summary is None:  # the prevalence was given along with the parameters
             return Decisions(problem)
         return checked_for_shift(problem, lambda: usual_mix(predictions))
+
+    def pathway(
+        self,
+        new: Table,
+        loss: LossLike | None = None,
+        tests: TestsByName | None = None,
+        *,
+        prevalence: StatedPrevalence | None = None,
+    ) -> Pathway:
+        """Order priced tests row by row, and stop when none pays.
+
+        A test is still to do in a row that lacks any of its cells, and in every row if `new` lacks its columns.
+        Put the results in, and ask again.
+
+        Args:
+            new: The rows, with whatever is known so far.
+            loss: The costs of the final actions. None means minimum error.
+            tests: `{name: (columns, price)}`, with prices in the units of the loss.
+            prevalence: P(class) where `new` comes from, as in `decide`.
+
+        Returns:
+            Each row's next test or its action, and its expected cost with the prices.
+
+        Examples:
+            >>> means = {"well": {"x": 0, "y": 0}, "ill": {"x": 1.5, "y": 4}}
+            >>> tests = {"swab": ("x", 0.01), "scan": ("y", 0.2)}
+            >>> rows = pd.DataFrame({"x": [np.nan, 0.7, 3.0]})
+            >>> pmd.known(means, covariances=1).pathway(rows, tests=tests).next.tolist()
+            ['swab', 'scan', 'ill']
+        """
+        return Pathway(self._fitted, new, loss, tests or {}, prevalence)
 
     def _probabilities(
         self, new: Table, prevalence: StatedPrevalence | None, unmeasured: Names | None

@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
+from pmdecide._data.features import PANDAS_COPIES_ON_WRITE
+from pmdecide._data.frames import as_frame, reindexed
 from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.rate_limits import AtMost
+from pmdecide._decisions.reference_rows import ReferenceRows, held_out_rows, own_rows, within_limits
 from pmdecide._decisions.supplied import SuppliedPredictions
 from pmdecide._decisions.supplied_reading import Probabilities
 from pmdecide._public.decisions import Decisions, checked_for_shift
-from pmdecide._types import ByLabel, Label, StatedPrevalence
+from pmdecide._types import ByLabel, Column, Label, StatedPrevalence, Table
 
 
 def decide(
@@ -20,6 +26,9 @@ def decide(
     prevalence_counts: ByLabel[float] | None = None,
     trained_prevalence: ByLabel[float] | None = None,
     capacity: ByLabel[int] | None = None,
+    at_most: AtMost | None = None,
+    held_out: tuple[Probabilities, Column] | tuple[Probabilities, Column, Table] | None = None,
+    data: Table | None = None,
 ) -> Decisions:
     """Make minimum-risk decisions from the class probabilities of any model.
 
@@ -35,6 +44,11 @@ def decide(
         trained_prevalence: The class probabilities in the model's training data; needed to change
             the prevalence.
         capacity: The most rows that an action may take, as in `{"refer": 20}`.
+        at_most: Limits on P(action | class), as in `Fit.decide`. Without `held_out`, they are only as good
+            as the probabilities.
+        held_out: The rows that set those limits, which the model has not seen: its probabilities for them,
+            their true classes and, if costs name columns, their table.
+        data: The rows' table, for any columns that the loss or `evaluate` names.
 
     Returns:
         The decisions, with the index of the probabilities' rows.
@@ -53,5 +67,37 @@ def decide(
         ['wait', 'wait', 'treat']
     """
     predictions = SuppliedPredictions.read(probabilities, classes, trained_prevalence, class_dim)
-    problem = Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity)
-    return checked_for_shift(problem)
+    frame = _table_of(data, predictions.index, "`data`")
+    problem = Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity, frame)
+
+    def reference_rows() -> ReferenceRows:
+        if held_out is None:
+            return own_rows(problem)
+        if not isinstance(held_out, tuple | list) or len(held_out) not in (2, 3):
+            raise TypeError(
+                "`held_out` must be `(probabilities, truth)`, with the rows' table third if it is needed."
+            )
+        given, truth, table = (*held_out, None)[:3]
+        unseen = SuppliedPredictions.read(given, classes, trained_prevalence, class_dim)
+        return held_out_rows(unseen, truth, _table_of(table, unseen.index, "`held_out`"), predictions.classes)
+
+    if held_out is not None and at_most is None:
+        raise ValueError(
+            "`held_out` serves only to set the limits of `at_most`. Give those, or leave it out."
+        )
+    return checked_for_shift(within_limits(problem, at_most, reference_rows))
+
+
+def _table_of(data: Table | None, index: pd.Index, what: str) -> pd.DataFrame | None:
+    """A DataFrame is matched by its index; but rows that are only numbered, as an array's are, go by position."""
+    if data is None:
+        return None
+    frame = as_frame(data).copy(deep=not PANDAS_COPIES_ON_WRITE)
+    is_by_position = not isinstance(data, pd.DataFrame) or index.equals(pd.RangeIndex(len(frame)))
+    if not is_by_position:
+        return frame if frame.index.equals(index) else reindexed(frame, index, what)
+    if len(frame) != len(index):
+        raise ValueError(
+            f"There are {len(index):,} rows of probabilities but {len(frame):,} in {what}. Give one each."
+        )
+    return frame.set_axis(index)

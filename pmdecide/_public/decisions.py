@@ -1,6 +1,6 @@
 """`Decisions`: an action for each row, and the questions that can be asked of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,22 +10,28 @@ import pandas as pd
 
 from pmdecide._data.features import PANDAS_COPIES_ON_WRITE
 from pmdecide._data.schema import as_names
-from pmdecide._decisions.capacity import capacity_curve, capacity_table, position_of
-from pmdecide._decisions.labelling import as_columns, as_rows, like_the_target
+from pmdecide._decisions.capacity_worth import capacity_curve, capacity_table
+from pmdecide._decisions.labelling import as_columns, as_rows, by_label, like_the_target
 from pmdecide._decisions.loss import Loss
-from pmdecide._decisions.measuring import missing_rows, value_of_measuring
+from pmdecide._decisions.measuring.value import missing_rows, value_of_measuring
 from pmdecide._decisions.prevalence_shift import ClassMix, contradiction
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.scoring.cases import Cases
+from pmdecide._decisions.scoring.limit_costs import limits_table
 from pmdecide._decisions.table import decision_table
-from pmdecide._math.arrays import Floats
-from pmdecide._messages import counted, warn
+from pmdecide._messages import counted, listed, warn
 from pmdecide._models.predictions import ModelPredictions
-from pmdecide._public.decisions_display import actions_section, flags_section, prevalence_section
+from pmdecide._public.decisions_display import (
+    actions_section,
+    flags_section,
+    limits_section,
+    prevalence_section,
+)
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.evaluation import Evaluation
 from pmdecide._public.explanation import Explanation
 from pmdecide._public.sensitivity import Sensitivity
-from pmdecide._types import Column, Label
+from pmdecide._types import Column, FeatureSets, Label
 
 # Printing must be quick, so it computes `table` for no more rows than this.
 _MOST_ROWS_TABULATED_TO_PRINT = 2000
@@ -44,18 +50,14 @@ class Decisions(Displayed):
         ['wait', 'treat', 'treat']
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        notes: tuple[str, ...] = (),
-        labels: pd.Series | None = None,
-        counts: Floats | None = None,
-    ) -> None:
+    def __init__(self, problem: Problem, notes: tuple[str, ...] = ()) -> None:
         self._problem = problem
+        unseen = problem.loss._other_classes(problem.predictions.classes)
+        if len(unseen):
+            notes += (
+                f"The loss prices {listed(unseen)}, which the model does not know and gives no probability.",
+            )
         self._notes = notes
-        # Decisions on the training rows know their labels, and how many rows each one counts as.
-        self._labels = labels
-        self._counts = counts
 
     def __len__(self) -> int:
         return self._problem.n_rows
@@ -118,6 +120,9 @@ class Decisions(Displayed):
         | `agreement` | The share of draws in which the action is best; not a class probability |
         | `regret` | Its mean excess risk over each draw's best action |
         | `flag` | Why the row needs a look; empty when there is nothing to say |
+        | `wanted` | Under a capacity or `at_most`, the action that the row would get without them |
+
+        Under a capacity or `at_most`, `agreement` and `regret` allow for it.
 
         Examples:
             >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
@@ -183,8 +188,27 @@ class Decisions(Displayed):
             action
             treat       1     1       2    3.0
         """
-        problem = self._problem
-        return capacity_table(problem.risks, problem.chosen, problem.wanted, problem.limits, problem.actions)
+        return capacity_table(self._problem)
+
+    @property
+    def limits(self) -> pd.DataFrame:
+        """What each limit of `at_most` does and costs, by `action` and `class`.
+
+        | Column | Meaning |
+        |---|---|
+        | `limit` | The greatest P(action given class) that was asked for |
+        | `rate`, `rate_without` | That rate among the rows that set the rule, with this limit and without it |
+        | `rows` | How many independent rows of the class those are worth |
+        | `surcharge` | What the rule adds to this cost when it chooses. No risk or cost includes it |
+        | `cost`, `cost_low`, `cost_high` | What this limit adds to the mean risk of the rows decided on |
+
+        Examples:
+            >>> model = pmd.known(means={"well": 0, "ill": 2}, covariances=1)
+            >>> limits = model.decide([[0.5], [2.0]], at_most={("well", "ill"): 0.05}).limits
+            >>> limits.loc[("well", "ill"), ["rate", "rate_without"]].round(2).tolist()
+            [0.05, 0.16]
+        """
+        return by_label(self._limits)
 
     def capacity_curve(self, action: Label, places: Iterable[int] | None = None) -> pd.DataFrame:
         """Find how the risk falls as one action gets more places. Other limits stay as they are.
@@ -202,21 +226,32 @@ class Decisions(Displayed):
             >>> pmd.decide(p, loss).capacity_curve("treat")["total_risk"].round(2).to_dict()
             {0: 11.25, 1: 4.25, 2: 1.25}
         """
-        problem = self._problem
-        return capacity_curve(problem.risks, problem.wanted, problem.limits, problem.actions, action, places)
+        return capacity_curve(self._problem, action, places)
 
-    def evaluate(self, truth: Column | None = None, *, reweight: bool = True) -> Evaluation:
-        """Find what the decisions cost, beside the minimum-error rule and every constant action.
+    def evaluate(
+        self,
+        truth: Column | None = None,
+        *,
+        by: Column | None = None,
+        weights: Column | None = None,
+        groups: Column | None = None,
+        reweight: bool = True,
+    ) -> Evaluation:
+        """Find what the decisions cost and how often they err, beside the minimum-error rule and every constant action.
 
         Args:
             truth: The true classes: a Series matched by index, one label per row, or a column's name.
-                Without it, the result is what the model expects; but decisions from
-                `Fit.decide_left_out` use the training labels.
+                It may cover only some rows. Without it, the result is what the model expects; but
+                decisions from `Fit.decide_left_out` use the training labels.
+            by: A column's name or a value per row, such as an age band, for costs and rates by group.
+            weights: A column's name or a weight per row, on any scale.
+            groups: A column's name or a value per row, for rows that belong together, such as one
+                patient's visits. They widen the intervals as far as they resemble each other.
             reweight: Where a prevalence was stated, whether results stand for that population, and
                 not for the mix of classes in these rows.
 
         Returns:
-            The mean costs per row, with their intervals.
+            The mean costs per row and the rates, with their intervals.
 
         Examples:
             >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
@@ -224,9 +259,7 @@ class Decisions(Displayed):
             >>> round(pmd.decide(p, loss).evaluate(["well", "well", "ill"]).cost, 2)
             0.33
         """
-        if truth is None:
-            truth = self._labels
-        return Evaluation(self._problem, truth, self._counts, reweight)
+        return Evaluation(self._problem, Cases.read(self._problem, truth, weights, groups), reweight, by)
 
     def sensitivity(self) -> Sensitivity:
         """Find how far each cost and the prevalence can move before actions change.
@@ -243,8 +276,8 @@ class Decisions(Displayed):
         """
         return Sensitivity(self._problem)
 
-    def value_of_measuring(self, features: Label | Iterable[Label] | None = None) -> pd.Series | pd.DataFrame:
-        """Find each row's expected fall in risk from observing a missing feature.
+    def value_of_measuring(self, features: FeatureSets | None = None) -> pd.Series | pd.DataFrame:
+        """Find each row's expected fall in risk from observing a missing feature, or a panel of them.
 
         This is the value of information (Howard, 1966). It needs a model of the features, so decisions
         made from probabilities alone do not have it.
@@ -253,12 +286,12 @@ class Decisions(Displayed):
         or not. A cell that is blank has given that evidence already, and is worth its value only.
 
         Args:
-            features: The name of a feature, or a list of names. By default, every feature that some
-                row lacks.
+            features: The name of a feature; a list of names; or panels by name, as in
+                `{"blood": ["sodium", "potassium"]}`. By default, every feature that some row lacks.
 
         Returns:
-            For one name, a Series. Otherwise a column for each feature, measured by itself. The value is
-                zero for a row that has the feature.
+            For one name, a Series. Otherwise a column for each feature or panel, measured by itself. The
+                value is zero for a row that has it.
 
         Examples:
             >>> model = pmd.known(means={"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
@@ -271,13 +304,14 @@ class Decisions(Displayed):
                 "The value of measuring needs a model of the features, and these decisions come from "
                 "probabilities alone. Use `fit.decide(rows, loss)`."
             )
-        all_features = pd.Index(predictions.fitted.schema.columns, dtype=object, tupleize_cols=False)
+        schema = predictions.fitted.schema
         if features is None:
-            features = [name for name in all_features if len(missing_rows(predictions, name))]
-        requested, is_one_name = as_names(features, all_features.tolist())
-        names = [all_features[position_of(name, all_features, "feature")] for name in requested]
-        values = {name: value_of_measuring(self._problem, predictions, name) for name in names}
-        table = pd.DataFrame(values, index=self._index)
+            features = [name for name in schema.columns if len(missing_rows(predictions, name))]
+        is_one_name = not isinstance(features, Mapping) and as_names(features, schema.columns)[1]
+        sets = schema.read_sets(features, "`features`")
+        values = [value_of_measuring(self._problem, predictions, columns) for columns in sets.values()]
+        names = pd.Index(list(sets), tupleize_cols=False)
+        table = pd.DataFrame(np.reshape(values, (len(names), len(self))).T, self._index, names)
         return table.iloc[:, 0] if is_one_name else table.set_axis(as_columns(table.columns), axis=1)
 
     def explain(self, row: Label) -> Explanation:
@@ -320,7 +354,7 @@ class Decisions(Displayed):
         from pmdecide._report.document import write_report
         from pmdecide._report.subject import Subject
 
-        subject = Subject(self._problem, truth, self._notes, self._labels, self._counts)
+        subject = Subject(self._problem, truth, self._notes)
         return write_report(subject, path, title)
 
     @property
@@ -335,11 +369,17 @@ class Decisions(Displayed):
     def _table(self) -> pd.DataFrame:
         return decision_table(self._problem)
 
+    @cached_property
+    def _limits(self) -> pd.DataFrame:
+        return limits_table(self._problem)
+
     def _display(self) -> tuple[str, Sections]:
         problem = self._problem
         sections = [actions_section(problem), prevalence_section(problem)]
-        if np.isfinite(problem.limits).any():
+        if np.isfinite(problem.places).any():
             sections.append(("Capacity, and the worth of one more place", self.capacity))
+        if problem.rate_limits is not None:
+            sections.append(limits_section(problem.rate_limits, self.limits))
         if self._notes:
             sections.append(("Notes", self.notes))
         sections.append(flags_section(problem))

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.table import flags
+from pmdecide._decisions.rate_limits import RateLimits
 from pmdecide._math.risk import interval
 from pmdecide._messages import counted
 from pmdecide._public.display import Section, shares_line
@@ -32,7 +32,19 @@ def prevalence_section(problem: Problem) -> Section | None:
     return f"{heading}, with its 89% interval", table
 
 
+def limits_section(rate_limits: RateLimits, table: pd.DataFrame) -> Section:
+    """What each limit on a rate does and costs, and how far it can be relied on."""
+    assurance = "to hold 89% of the time"
+    if rate_limits.source == "expected by the model":
+        assurance = "and so only as good as the model"
+    heading = (
+        f"Limits on P(action | class), set on rows {rate_limits.source} {assurance}; the cost is per row"
+    )
+    return heading, table.drop(columns="rows")
+
+
 def flags_section(problem: Problem) -> Section | None:
     """How many rows have each flag; None if no row has one."""
-    lines = [f"{counted(len(rows), 'row')}: {text}" for text, rows in flags(problem).items() if len(rows)]
+    flags = problem.predictions.flags()
+    lines = [f"{counted(len(rows), 'row')}: {text}" for text, rows in flags.items() if len(rows)]
     return ("Flags", lines) if lines else None

@@ -2,22 +2,24 @@
 
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
-from pmdecide._decisions.calibration import calibration_table, net_benefit_table
-from pmdecide._decisions.expected import Expected
 from pmdecide._decisions.labelling import by_label
-from pmdecide._decisions.policies import THIS_RULE, policies_of, policy_table
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.realised import Realised
-from pmdecide._decisions.truth import Truth
+from pmdecide._decisions.scoring.by_group import ByGroup, rates_table
+from pmdecide._decisions.scoring.calibration import calibration_table, net_benefit_table
+from pmdecide._decisions.scoring.cases import Cases
+from pmdecide._decisions.scoring.policies import THIS_RULE, Policies
+from pmdecide._decisions.scoring.scorecard import Basis, Scorecard
 from pmdecide._math.arrays import Floats
 from pmdecide._messages import counted
-from pmdecide._public.display import Displayed, Section, Sections, shares_line
-from pmdecide._types import Column
+from pmdecide._public.display import Displayed, Section, Sections
+from pmdecide._public.scorecard_display import population_sections, rivals_sections
+from pmdecide._types import Column, Label
 
-# The columns of `policies` that are printed. The others would make the table too wide.
-_PRINTED_COLUMNS = ["cost", "difference", "difference_low", "difference_high", "within_capacity"]
+_MOST_RATES_PRINTED = 12
+_DIGITS_OF_A_COUNT = 6  # a weighted total that is whole to so many decimals is shown as whole
 
 
 class Evaluation(Displayed):
@@ -32,29 +34,17 @@ class Evaluation(Displayed):
         ...
     """
 
-    def __init__(self, problem: Problem, truth: Column | None, counts: Floats | None, reweight: bool) -> None:
-        if not problem.n_rows:
-            raise ValueError("There are no rows to evaluate.")
+    def __init__(self, problem: Problem, cases: Cases, reweight: bool, by: Column | None = None) -> None:
         self._problem = problem
-        self._classes = problem.predictions.classes
-        self._reweighted = reweight and problem.target_prevalence.source == "stated"
-        self._truth = None if truth is None else Truth.read(problem, truth, counts, self._reweighted)
-
-        policies = policies_of(problem)
-        if self._truth is None:
-            self._expected = Expected(problem, policies, self._reweighted)
-            self._tally = self._expected.policy_costs()
-            self._row_shares = self._expected.row_shares
-        else:
-            realised = Realised(problem, policies, self._truth)
-            self._tally = realised.policy_costs()
-            self._row_shares = self._truth.row_shares
-            self._promise, self._by_action = realised.promises()
-        self._policies = policy_table(problem, policies, self._tally)
+        self._scorecard = Scorecard(problem, cases, Policies.of(problem), reweight)
+        self._classes = cases.classes
+        self._by_group = None if by is None else ByGroup(self._scorecard, by)
+        self._policies = self._scorecard.table
+        self._promises = self._scorecard.promises()
 
     @property
     def cost(self) -> float:
-        """The mean cost per row: realised if the truth was given, else what the model expects.
+        """The mean cost per row: realised, or what the model expects. `basis` says which.
 
         Examples:
             >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
@@ -62,18 +52,33 @@ class Evaluation(Displayed):
             >>> round(pmd.decide(p, loss).evaluate().cost, 2)
             0.42
         """
-        return float(self._tally.costs[THIS_RULE])
+        return float(self._scorecard.tally.costs[THIS_RULE])
+
+    @property
+    def basis(self) -> Basis:
+        """What the costs and rates rest on: `"outcomes"`, the `"model"`, or `"outcomes and model"`.
+
+        The last is for a truth that is known only for some actions. The model then stands in for the missing
+        labels, and `policies` has bounds that hold whatever they are.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> pmd.decide(p, loss).evaluate([None, "well", "ill"]).basis
+            'outcomes and model'
+        """
+        return self._scorecard.basis
 
     @property
     def realised(self) -> bool:
-        """Whether the truth was given.
+        """Whether the costs rest on true classes alone.
 
         Examples:
             >>> p = pd.DataFrame({"well": [0.95, 0.2], "ill": [0.05, 0.8]})
             >>> pmd.decide(p).evaluate(["well", "ill"]).realised
             True
         """
-        return self._truth is not None
+        return self.basis == "outcomes"
 
     @property
     def reweighted(self) -> bool:
@@ -85,7 +90,7 @@ class Evaluation(Displayed):
             >>> decisions.evaluate(["well", "ill"]).reweighted
             True
         """
-        return self._reweighted
+        return self._scorecard.reweighted
 
     @property
     def prevalence(self) -> pd.DataFrame:
@@ -97,13 +102,14 @@ class Evaluation(Displayed):
             >>> decisions.evaluate(["well", "ill"]).prevalence.loc["ill"].to_dict()
             {'rows': 0.5, 'population': 0.1}
         """
-        population = self._problem.prevalence if self._reweighted else self._row_shares
-        columns = {"rows": self._row_shares, "population": population}
+        estimator = self._scorecard.estimator
+        population = estimator.table().sum(axis=0) if self.reweighted else estimator.row_shares
+        columns = {"rows": estimator.row_shares, "population": population}
         return by_label(pd.DataFrame(columns, index=self._classes.rename("class")))
 
     @property
     def table(self) -> pd.DataFrame:
-        """The number of rows by action and true class; fractions if reweighted or expected.
+        """The rows, or their weight, by action and true class; fractions if reweighted or expected.
 
         Examples:
             >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
@@ -114,11 +120,61 @@ class Evaluation(Displayed):
             wait       1    0
             treat      1    1
         """
-        counts = self._tally.table
-        are_whole = (counts == counts.round()).all()
-        counts = counts.astype(int) if are_whole else counts.copy()
+        counts = self._scorecard.estimator.table() * self._scorecard.cases.weights.sum()
+        if (counts.round(_DIGITS_OF_A_COUNT) == counts.round()).all() and counts.max() >= 1 / 2:
+            counts = counts.round().astype(int)
         actions = self._problem.actions.rename("action")
         return by_label(pd.DataFrame(counts, index=actions, columns=self._classes.rename("class")))
+
+    @property
+    def rates(self) -> pd.DataFrame:
+        """By `action` and `class`: the `rate` P(action | class), and the `predictive_value` P(class | action).
+
+        Each has an interval, as in `rate_low` and `rate_high`. With two classes, the rates of the right actions
+        are the sensitivity and the specificity.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> rates = pmd.decide(p, loss).evaluate(["well", "well", "ill"]).rates
+            >>> rates.loc[("treat", "ill"), ["rate", "predictive_value"]].tolist()
+            [1.0, 0.5]
+        """
+        return by_label(self._rates)
+
+    @property
+    def by_group(self) -> pd.DataFrame | None:
+        """For each group of `by`: its `rows`, its `cost`, and the `difference` from the cost of all other rows.
+
+        Both have intervals. Columns such as `"treat if ill"` then give each rate, unless there are over 24.
+        The table is None without `by`.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> result = pmd.decide(p, loss).evaluate(["well", "well", "ill"], by=["north", "south", "south"])
+            >>> result.by_group[["rows", "cost", "treat if well"]]
+                   rows  cost  treat if well
+            group
+            north     1   0.0            0.0
+            south     2   0.5            1.0
+        """
+        return None if self._by_group is None else by_label(self._by_group.costs)
+
+    @property
+    def rates_by_group(self) -> pd.DataFrame | None:
+        """`rates` for each group of `by`, with each rate's `difference` from that of all other rows.
+
+        The table is None without `by`.
+
+        Examples:
+            >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
+            >>> loss = {"wait": {"well": 0, "ill": 9}, "treat": {"well": 1, "ill": 0}}
+            >>> result = pmd.decide(p, loss).evaluate(["well", "well", "ill"], by=["north", "south", "south"])
+            >>> result.rates_by_group.loc[("south", "treat", "well"), ["rate", "difference"]].tolist()
+            [1.0, 1.0]
+        """
+        return None if self._by_group is None else by_label(self._by_group.rates)
 
     @property
     def policies(self) -> pd.DataFrame:
@@ -132,6 +188,9 @@ class Evaluation(Displayed):
         | `difference` | The cost less this rule's: positive where this rule is cheaper |
         | `difference_low`, `difference_high` | The paired interval of the expected difference |
         | `within_capacity` | Under a capacity, whether the policy keeps to it |
+        | `within_limits` | Under `at_most`, whether its rates on these rows keep to the limits |
+        | `bound_low`, `bound_high` | If the `basis` is outcomes and model, the least and the most that it can cost |
+        | `difference_bound_low`, `difference_bound_high` | The same for the difference |
 
         Examples:
             >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
@@ -145,7 +204,7 @@ class Evaluation(Displayed):
     def promise(self) -> pd.Series | None:
         """The mean risk `promised`, the cost `realised`, and their `gap`, from `gap_low` to `gap_high`.
 
-        It is None without the truth.
+        They are for the rows that have a label. It is None without the truth.
 
         Examples:
             >>> p = pd.DataFrame({"well": [0.95, 0.6, 0.2], "ill": [0.05, 0.4, 0.8]})
@@ -154,7 +213,7 @@ class Evaluation(Displayed):
             >>> promise[["promised", "realised", "gap"]].round(2).tolist()
             [0.42, 0.33, -0.08]
         """
-        return self._promise.copy() if self.realised else None
+        return None if self._promises is None else self._promises[0].copy()
 
     @property
     def by_action(self) -> pd.DataFrame | None:
@@ -166,7 +225,7 @@ class Evaluation(Displayed):
             >>> pmd.decide(p, loss).evaluate(["well", "well", "ill"]).by_action.loc["treat"].round(2).to_dict()
             {'share': 0.67, 'promised': 0.4, 'realised': 0.5}
         """
-        return by_label(self._by_action) if self.realised else None
+        return None if self._promises is None else by_label(self._promises[1])
 
     @property
     def calibration(self) -> pd.DataFrame | None:
@@ -197,50 +256,69 @@ class Evaluation(Displayed):
         """
         if len(self._classes) != 2:
             return None
-        probabilities = self._problem.probabilities
-        if self._truth is None:
-            return by_label(net_benefit_table(probabilities, self._expected.masses(), self._classes))
-        labelled = probabilities[:, self._truth.rows]
-        return by_label(net_benefit_table(labelled, self._truth.masses(), self._classes))
+        probabilities = self._problem.probabilities[:, self._scorecard.cases.rows]
+        scores: dict[Label, Floats] = {
+            "model": probabilities,
+            "all": np.ones_like(probabilities),
+            "none": np.zeros_like(probabilities),
+        }
+        return by_label(net_benefit_table(scores, self._scorecard.estimator.masses(), self._classes))
+
+    @cached_property
+    def _rates(self) -> pd.DataFrame:
+        return rates_table(self._scorecard)
 
     @cached_property
     def _calibration(self) -> pd.DataFrame | None:
-        if self._truth is None:
+        truth = self._scorecard.truth
+        if truth is None:
             return None
-        return calibration_table(self._problem.probabilities, self._truth, self._classes)
+        return calibration_table(self._problem.probabilities, truth, self._problem.predictions.classes)
 
     def _display(self) -> tuple[str, Sections]:
-        n_evaluated = self._problem.n_rows if self._truth is None else len(self._truth.labels)
-        n_unlabelled = self._problem.n_rows - n_evaluated
-
+        scorecard = self._scorecard
         sections: list[Section] = [("89% intervals, per row", self._interval_lines())]
-        if self._reweighted:
-            before = shares_line(self._classes, self.prevalence["rows"])
-            after = shares_line(self._classes, self.prevalence["population"])
-            sections.append(("Reweighted", [f"from these rows: {before}", f"to the stated: {after}"]))
-        if n_unlabelled:
-            sections.append(("Left out", [f"{counted(n_unlabelled, 'row')} without a label"]))
-        rivals = self._policies.filter(items=_PRINTED_COLUMNS)
-        sections.append(("Against other policies; a positive difference favours this rule", rivals))
+        sections += population_sections(scorecard)
+        sections += rivals_sections(
+            self._policies, "Against other policies; a positive difference favours this rule"
+        )
         sections.append(("Rows by action and true class", self.table.rename_axis(columns=None)))
-
-        opening = "Realised cost" if self.realised else "The model expects a cost of"
-        return f"{opening} {self.cost:.4g} per row, from {counted(n_evaluated, 'row')}", sections
+        if scorecard.cases.costs.fixed.size <= _MOST_RATES_PRINTED:
+            rates = self.rates.set_axis(["rate", "low", "high", "predictive_value", "low", "high"], axis=1)
+            sections.append(
+                ("The rate P(action | class), and the predictive value P(class | action)", rates.round(3))
+            )
+        if self._by_group is not None:
+            sections += _group_sections(self._by_group.costs)
+        opening = {"outcomes": "Realised cost", "model": "The model expects a cost of"}.get(
+            self.basis, "Model-based cost"
+        )
+        return f"{opening} {self.cost:.4g} per row, from {counted(len(scorecard.cases), 'row')}", sections
 
     def _interval_lines(self) -> list[str]:
         """The intervals of this rule's cost, and of its gap from the promise, in words."""
         rule = self._policies.iloc[THIS_RULE]
-        rows_are_a_sample = self.realised or self._reweighted
+        rows_are_a_sample = self.basis != "model" or self.reweighted
         scope = "in the long run" if rows_are_a_sample else "of these rows"
         batch = "a new batch of this size" if rows_are_a_sample else "this batch"
         lines = [
             f"Expected cost {scope}: {rule['expected_low']:.4g} to {rule['expected_high']:.4g}",
             f"Realised cost of {batch}: {rule['batch_low']:.4g} to {rule['batch_high']:.4g}",
         ]
-        if self.realised:
-            promise = self._promise
+        promise = self.promise
+        if promise is not None:
+            scope = "" if self.realised else " for the rows with a label"
             lines.append(
-                f"Promised {promise['promised']:.4g}; realised less promised is {promise['gap']:.3g}, "
+                f"Promised {promise['promised']:.4g}{scope}; realised less promised is {promise['gap']:.3g}, "
                 f"from {promise['gap_low']:.3g} to {promise['gap_high']:.3g}"
             )
         return lines
+
+
+def _group_sections(by_group: pd.DataFrame) -> list[Section]:
+    costs = by_group[["rows", "cost", "difference", "difference_low", "difference_high"]]
+    sections: list[Section] = [("Cost by group, and its difference from that of all other rows", costs)]
+    rates = by_group.loc[:, "difference_high":].iloc[:, 1:]
+    if 0 < rates.shape[1] <= _MOST_RATES_PRINTED:
+        sections.append(("Rates by group; `.rates_by_group` has their intervals", rates.round(3)))
+    return sections

@@ -7,7 +7,7 @@ from pmdecide._decisions.explaining import feature_steps
 from pmdecide._decisions.labelling import as_rows, by_label
 from pmdecide._decisions.odds import odds_factors, weights_of_evidence
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.table import flags
+from pmdecide._decisions.table import displacements
 from pmdecide._math.arrays import Ints
 from pmdecide._messages import listed, quoted
 from pmdecide._models.predictions import ModelPredictions
@@ -136,9 +136,14 @@ class Explanation(Displayed):
     def _display(self) -> tuple[str, Sections]:
         printed_classes = np.sort(self._likeliest_first[:_MOST_CLASSES_PRINTED])
         sections = [self._steps_section(printed_classes), self._costs_section(printed_classes)]
-        remarks = [text for text, rows in flags(self._problem).items() if self._row in rows]
-        if remarks:
-            sections.append(("Flags", remarks))
+        problem = self._problem
+        for heading, found in (
+            ("Constraints", displacements(problem)),
+            ("Flags", problem.predictions.flags()),
+        ):
+            remarks = [text for text, rows in found.items() if self._row in rows]
+            if remarks:
+                sections.append((heading, remarks))
         return f"Why row {quoted(self._label)} gets {quoted(self.action)}", sections
 
     def _steps_section(self, printed_classes: Ints) -> Section:
@@ -164,7 +169,8 @@ class Explanation(Displayed):
         """The `costs` under some classes, beside the `risks`, with the best action first."""
         costs = self.costs.iloc[:, printed_classes].rename(columns="if {}".format).rename_axis(columns=None)
         table = costs.assign(risk=self.risks).sort_values("risk", kind="stable")
-        return "Each action's risk is its costs, weighted by the last probabilities", table
+        paid = "" if self._problem.paid is None else f", plus {self._problem.paid[self._row]:.4g} for tests"
+        return f"Each action's risk is its costs, weighted by the last probabilities{paid}", table
 
 
 def _position_of_row(label: Label, index: pd.Index) -> int:

@@ -13,9 +13,13 @@ from pmdecide._data.frames import is_dask
 from pmdecide._data.growing import read_more
 from pmdecide._data.reading import read_training
 from pmdecide._data.unlabelled import with_unlabelled
+from pmdecide._decisions.importance import importance_table
+from pmdecide._decisions.labelling import by_label
 from pmdecide._decisions.left_out import LeftOutPredictions
 from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.rate_limits import AtMost
+from pmdecide._decisions.reference_rows import rows_of_fit, within_limits
 from pmdecide._diagnostics.findings import examine
 from pmdecide._diagnostics.loo import loo
 from pmdecide._models.base import ModelSpec
@@ -30,7 +34,7 @@ from pmdecide._public.decisions import Decisions
 from pmdecide._public.display import Displayed, Sections
 from pmdecide._public.known import Known
 from pmdecide._storage import file as storage
-from pmdecide._types import ByLabel, Column, StatedPrevalence, Table
+from pmdecide._types import ByLabel, Column, FeatureSets, StatedPrevalence, Table
 
 if TYPE_CHECKING:
     import arviz as az
@@ -160,6 +164,7 @@ class Fit(Classifier):
         prevalence: StatedPrevalence | None = None,
         prevalence_counts: ByLabel[float] | None = None,
         capacity: ByLabel[int] | None = None,
+        at_most: AtMost | None = None,
     ) -> Decisions:
         """`decide` for the training rows, each by a fit that has not seen it.
 
@@ -168,6 +173,7 @@ class Fit(Classifier):
             prevalence: As for `decide`.
             prevalence_counts: As for `decide`.
             capacity: As for `decide`.
+            at_most: As for `decide`. These same rows set the limits.
 
         Returns:
             Decisions whose `evaluate()` uses the training labels.
@@ -179,12 +185,39 @@ class Fit(Classifier):
             0.96
         """
         predictions = LeftOutPredictions.of(self._fitted)
-        dataset = self._fitted.training_rows("Leaving rows out")
-        problem = Problem.solve(
-            predictions, loss, prevalence, prevalence_counts, capacity, dataset.rows.frame
-        )
-        labels = pd.Series(dataset.classes.take(dataset.labels), predictions.index)
-        return Decisions(problem, labels=labels, counts=predictions.left_out.counts)
+        frame = predictions.whole.rows.columns
+        problem = Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity, frame)
+        return Decisions(within_limits(problem, at_most, lambda: rows_of_fit(self._fitted)))
+
+    def importance(
+        self,
+        loss: LossLike | None = None,
+        features: FeatureSets | None = None,
+        *,
+        prevalence: StatedPrevalence | None = None,
+    ) -> pd.DataFrame:
+        """Find how much more the decisions would cost without each feature, on rows left out.
+
+        Features that can stand in for each other each matter little alone. Name them as a set.
+
+        Args:
+            loss: The costs. None means minimum error.
+            features: A list of names, or sets by name, as in `{"size": ["width", "height"]}`. By default,
+                every feature.
+            prevalence: As for `decide`.
+
+        Returns:
+            A row for each feature or set, the most important first: the rise in `cost` per row, and its 89%
+                interval from `low` to `high`.
+
+        Examples:
+            >>> birds = pmd.datasets.penguins()[["species", "bill_length_mm", "body_mass_g", "sex"]]
+            >>> pmd.fit(birds, "species", pmd.Gaussian("shared")).importance().index[0]
+            'bill_length_mm'
+        """
+        schema = self._fitted.schema
+        sets = schema.read_sets(list(schema.columns) if features is None else features, "`features`")
+        return by_label(importance_table(self._fitted, loss, sets, prevalence))
 
     def update(
         self, more: Table, target: Column, *, weights: Column | None = None, groups: Column | None = None

@@ -10,6 +10,9 @@ from pmdecide._data.dask.fingerprints import PartitionsSeen
 from pmdecide._data.frames import is_dask
 from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.rate_limits import AtMost
+from pmdecide._decisions.reference_rows import rows_of_fit, within_limits
+from pmdecide._math.arrays import Floats
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.decisions import Decisions
@@ -68,13 +71,14 @@ class _DecisionRule:
     prevalence: StatedPrevalence | None
     prevalence_counts: ByLabel[float] | None
     unmeasured: list[Label]
+    surcharges: Floats | None = None
 
-    def decide(self, fitted: FittedModel, rows: pd.DataFrame) -> Decisions:
+    def solve(self, fitted: FittedModel, rows: pd.DataFrame) -> Problem:
         predictions = ModelPredictions.read(fitted, rows, self.unmeasured)
         problem = Problem.solve(
             predictions, self.loss, self.prevalence, self.prevalence_counts, frame=predictions.rows.frame
         )
-        return Decisions(problem)
+        return problem if self.surcharges is None else problem.surcharged(self.surcharges)
 
 
 class LazyDecisions:
@@ -95,6 +99,7 @@ class LazyDecisions:
         prevalence: StatedPrevalence | None,
         prevalence_counts: ByLabel[float] | None,
         capacity: ByLabel[int] | None,
+        at_most: AtMost | None,
         unmeasured: Names | None,
     ) -> None:
         if capacity is not None:
@@ -108,13 +113,18 @@ class LazyDecisions:
             for_all_partitions(prevalence_counts),
             fitted.schema.read_unmeasured(unmeasured),
         )
-        self._rule.decide(fitted, new._meta)  # bad arguments fail now, and not when a result is asked for
+        empty = self._rule.solve(
+            fitted, new._meta
+        )  # bad arguments fail now, and not when a result is asked for
+        limited = within_limits(empty, at_most, lambda: rows_of_fit(fitted, self._rule.unmeasured))
+        self._rate_limits = limited.rate_limits
+        self._rule = replace(self._rule, surcharges=limited.surcharges)
 
     def _lazy(self, attribute: str) -> "dd.DataFrame | dd.Series":
         rule = self._rule  # the workers must not be sent `self`, which holds the whole table
 
         def answer(fitted: FittedModel, rows: pd.DataFrame) -> pd.DataFrame | pd.Series:
-            return getattr(rule.decide(fitted, rows), attribute)
+            return getattr(Decisions(rule.solve(fitted, rows)), attribute)
 
         return by_partition(self._fitted, self._new, answer, self._seen)
 
@@ -185,7 +195,8 @@ class LazyDecisions:
             >>> len(model.decide(rows).compute())
             2
         """
-        return self._rule.decide(self._fitted, self._new.compute())
+        problem = self._rule.solve(self._fitted, self._new.compute())
+        return Decisions(replace(problem, rate_limits=self._rate_limits))
 
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and hasattr(Decisions, name):

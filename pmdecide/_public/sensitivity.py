@@ -124,7 +124,7 @@ class Sensitivity(Displayed):
         return self._curve(self._prevalences[k], values)
 
     def break_even(self, action: Label, label: Label) -> pd.DataFrame:
-        """Find the values of one cost between which each row keeps its action. There must be no capacity.
+        """Find the values of one cost between which each row keeps its action, if nothing constrains it.
 
         Args:
             action: The action whose cost varies.
@@ -142,11 +142,12 @@ class Sensitivity(Displayed):
             1  1.50   inf
             2  0.25   inf
         """
-        if self._problem.limited:
+        parameter = self._cost_parameter(action, label)
+        if not parameter.has_closed_form:
             raise ValueError(
-                "Under a capacity, rows compete and have no break-even of their own. See `.table`."
+                "Under a capacity or a limit on a rate, rows compete and have no break-even of their own. See `.table`."
             )
-        ranges = self._cost_parameter(action, label).ranges()
+        ranges = parameter.ranges()
         return pd.DataFrame(ranges.T, index=self._problem.predictions.index, columns=["low", "high"])
 
     def _for_each_parameter[T](self, work: Callable[[SensitivityParameter], T]) -> list[T]:

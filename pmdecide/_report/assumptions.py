@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.levels import positions
+from pmdecide._decisions.scoring.limit_costs import limits_table
 from pmdecide._math.arrays import TINY, Floats
 from pmdecide._math.risk import interval
 from pmdecide._models.blanks import blank_lines
@@ -37,18 +37,6 @@ class Assumptions:
         self.prevalence_source = prevalence_source(self._problem)
 
     @property
-    def is_zero_one_loss(self) -> bool:
-        """Whether every action names a class, and costs one if that is wrong and nothing if it is right."""
-        if self.costs_vary_by_row or self.costs_are_uncertain:
-            return False
-        classes = self._subject.classes
-        class_of_action = positions(self._problem.actions, classes)
-        if (class_of_action < 0).any():
-            return False
-        is_mistake = class_of_action[:, None] != np.arange(len(classes))
-        return np.array_equal(self._problem.costs.fixed, is_mistake)
-
-    @property
     def costs(self) -> pd.DataFrame | None:
         """The table of costs, as text; None if there are too many to show."""
         if self._problem.costs.fixed.size > _MOST_COSTS_SHOWN:
@@ -74,20 +62,25 @@ class Assumptions:
     def thresholds(self) -> tuple[Label, pd.DataFrame]:
         """Of two classes, the one for which the action matters more, and each action's range of its probability."""
         first, second = self._subject.classes
-        first_stake, second_stake = np.ptp(self._problem.costs.fixed, axis=0)
+        first_stake, second_stake = np.ptp(self._problem.charged_costs.fixed, axis=0)
         label = second if second_stake >= first_stake else first
-        return label, self._problem.loss.thresholds(label)
+        return label, self._problem.charged_loss.thresholds(label)
 
     @property
     def sure_thresholds(self) -> list[SureThreshold]:
         """For each class, its best action and the probability that settles it."""
-        costs = self._problem.costs.fixed
+        costs = self._problem.charged_costs.fixed
         thresholds = []
         for k, label in enumerate(self._subject.classes):
             best = int(costs[:, k].argmin())
             probability = _sure_probability(costs, best, k)
             thresholds.append(SureThreshold(label, self._problem.actions[best], probability))
         return thresholds
+
+    @property
+    def limits(self) -> pd.DataFrame:
+        """The table that `Decisions.limits` describes."""
+        return limits_table(self._problem)
 
     @property
     def blanks(self) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from pmdecide._decisions.scoring.scorecard import breaches
 from pmdecide._files import replacing
 from pmdecide._report import formats
 from pmdecide._report.assumptions import Assumptions
@@ -24,7 +25,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= formats.FILTERS
-_TEMPLATES.globals["zip"] = zip
+_TEMPLATES.globals |= {"zip": zip, "breaches": breaches}
 
 
 class Report(Path):

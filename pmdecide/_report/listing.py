@@ -8,7 +8,7 @@ import numpy as np
 
 from pmdecide._decisions.costs import Costs
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.table import WITHIN_MONTE_CARLO_ERROR, decision_table, flags
+from pmdecide._decisions.table import WITHIN_MONTE_CARLO_ERROR, decision_table, displacements
 from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.blocks import rows_per_block, slices
 from pmdecide._math.dominance import never_best
@@ -57,7 +57,7 @@ class Listing:
     def __init__(self, subject: Subject) -> None:
         problem = subject.problem
         self._subject = subject
-        self._rows_by_flag = flags(problem)
+        self._rows_by_flag = problem.predictions.flags()
         is_flagged = np.zeros(subject.n_rows, bool)
         for rows in self._rows_by_flag.values():
             is_flagged[rows] = True
@@ -89,6 +89,11 @@ class Listing:
         return int((self.table["agreement"] < _LEAST_SETTLED_AGREEMENT).sum())
 
     @property
+    def displaced(self) -> dict[str, int]:
+        """How many rows did not get the action of least risk, by the reason."""
+        return {text: len(rows) for text, rows in displacements(self._subject.problem).items()}
+
+    @property
     def flags(self) -> list[Flag]:
         """The flags that some row has, the commonest first."""
         index = self._subject.problem.predictions.index
@@ -103,20 +108,16 @@ class Listing:
         """Each listed row's line of `table`, with the other things that the page shows of it."""
         subject = self._subject
         problem = subject.problem
-        true_classes = np.full(subject.n_rows, -1)
-        if subject.truth is not None:
-            true_classes[subject.truth.rows] = subject.truth.labels
-
         lines = self.table.to_dict("records")
         for row, name, line in zip(self.positions, self.table.index, lines, strict=True):
             probabilities = problem.probabilities[:, row]
-            true_class = true_classes[row]
+            true_class = subject.cases.labels[row]
             yield line | {
                 "name": name,
                 "colour": subject.actions[problem.chosen[row]].colour,
                 "probabilities": probabilities if self.shows_every_class else [probabilities.max()],
                 "likeliest": subject.classes[probabilities.argmax()],
-                "truth": subject.classes[true_class] if true_class >= 0 else "",
+                "truth": subject.cases.classes[true_class] if true_class >= 0 else "",
             }
 
 
@@ -135,19 +136,19 @@ def _listed_rows(problem: Problem, is_flagged: Bools) -> Ints:
 
 
 def _margins_to_real_rivals(problem: Problem) -> Floats:
-    """The size `(n,)` of each row's margin, leaving out rivals that no probabilities could make best."""
-    costs = problem.costs
+    """How near each row is to another action, `(n,)`, leaving out rivals that no probabilities could make best."""
+    costs = problem.charged_costs
     actions = np.arange(len(problem.actions))[:, None]
     # Under a capacity, even an action that is never best may have to take rows. It is then a real rival.
     counts, _ = problem.by_action()
-    may_be_ignored = (counts == 0)[:, None] if problem.limited else True
+    may_be_ignored = (counts == 0)[:, None] if problem.has_capacity else True
     is_never_best = None if costs.by_row else never_best(costs.fixed)[:, None]
 
     margins = np.empty(problem.n_rows)
     cells_per_row = costs.fixed.size if costs.by_row else len(actions)
     for rows in slices(problem.n_rows, rows_per_block(cells_per_row)):
         chosen = problem.chosen[rows]
-        risks = problem.risks[:, rows]
+        risks = problem.charged_risks[:, rows] + problem.prices[:, None]
         is_hopeless = _is_never_cheaper(costs, rows, chosen) if is_never_best is None else is_never_best
         is_rival = (actions != chosen) & ~(is_hopeless & may_be_ignored)
         best_rival_risks = risks.min(axis=0, where=is_rival, initial=np.inf)

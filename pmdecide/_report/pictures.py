@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pmdecide._drawing.costs import draw_own_policies
 from pmdecide._drawing.line import draw_risks
 from pmdecide._drawing.plane import draw_regions
 from pmdecide._drawing.results import (
     draw_calibration,
     draw_capacity_curve,
-    draw_policy_costs,
     draw_sensitivity,
 )
 from pmdecide._drawing.scene import Scene, feature_view, plane_view
@@ -82,7 +82,9 @@ class Pictures:
         """The cost of the rule and of its rivals."""
         n_lines = 2 + min(len(self._subject.actions), _MOST_CONSTANT_POLICIES)
         height = 0.9 + 0.3 * n_lines
-        return _image(lambda ax: draw_policy_costs(evaluation, _MOST_CONSTANT_POLICIES, ax), height)
+        return _image(
+            lambda ax: draw_own_policies(evaluation._scorecard, _MOST_CONSTANT_POLICIES, ax), height
+        )
 
     def calibration(self, evaluation: Evaluation) -> str:
         """Observed frequency against the probability given."""
@@ -102,10 +104,10 @@ class Pictures:
         problem = self._subject.problem
         prevalence = None if problem.prevalence is None else pd.Series(problem.prevalence, fitted.classes)
         if self.n_features == 1:
-            return draw_risks(Scene(feature_view(fitted, None, 1, problem.loss, prevalence)), ax)
+            return draw_risks(Scene(feature_view(fitted, None, 1, problem.charged_loss, prevalence)), ax)
         ax.set_axisbelow(False)  # the axes' labels stay text
         ax.set_rasterization_zorder(_ZORDER_ABOVE_REGIONS)
-        scene = Scene(plane_view(fitted, None, problem.loss, prevalence), with_rows=False)
+        scene = Scene(plane_view(fitted, None, problem.charged_loss, prevalence), with_rows=False)
         return draw_regions(scene, ellipses=self.shows_ellipses, uncertainty=self.shows_ellipses, ax=ax)
 
 

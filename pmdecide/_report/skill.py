@@ -3,8 +3,9 @@
 import pandas as pd
 
 from pmdecide._decisions.left_out import LeftOutPredictions
-from pmdecide._decisions.policies import MINIMUM_ERROR, THIS_RULE
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.scoring.cases import Cases
+from pmdecide._decisions.scoring.policies import MINIMUM_ERROR, THIS_RULE
 from pmdecide._diagnostics.probabilities import NO_SKILL_REMEDY
 from pmdecide._diagnostics.verdict import Verdict
 from pmdecide._models.fitted import FittedModel
@@ -21,9 +22,8 @@ def skill_under_loss(fitted: FittedModel, problem: Problem, in_general: Verdict)
     has_every_class = len(set(left_out.labels.tolist())) == len(fitted.classes)
     is_stated = problem.prevalence is not None and has_every_class
     prevalence = pd.Series(problem.prevalence, fitted.classes) if is_stated else None
-    on_training_rows = Problem.solve(predictions, problem.loss, prevalence, None)
-    labels = pd.Series(fitted.classes.take(left_out.labels), predictions.index)
-    policies = Evaluation(on_training_rows, labels, left_out.counts, reweight=True).policies
+    on_training_rows = Problem.solve(predictions, problem.loss, prevalence)
+    policies = Evaluation(on_training_rows, Cases.of(on_training_rows), reweight=True).policies
     constant = policies.iloc[MINIMUM_ERROR + 1 :].sort_values("cost", kind="stable").iloc[0]
     seen = (
         f"Under these costs, rows left out cost {policies['cost'].iloc[THIS_RULE]:.3g} each, and "

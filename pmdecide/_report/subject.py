@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._decisions.left_out import LeftOutPredictions
-from pmdecide._decisions.policies import MINIMUM_ERROR
 from pmdecide._decisions.predictions import Predictions
 from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.scoring.cases import Cases
+from pmdecide._decisions.scoring.policies import MINIMUM_ERROR
+from pmdecide._decisions.scoring.scorecard import breaches
 from pmdecide._decisions.supplied import SuppliedPredictions
-from pmdecide._decisions.truth import Truth
 from pmdecide._drawing.style import styles_of_actions
-from pmdecide._math.arrays import Floats, Ints
-from pmdecide._math.assignment import cheapest_assignment
+from pmdecide._math.arrays import Ints
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.evaluation import Evaluation
@@ -34,7 +34,7 @@ class Action(NamedTuple):
 
 
 class Rivals(NamedTuple):
-    """Two lines of `Evaluation.policies`, each with `over_capacity` added."""
+    """Two lines of `Evaluation.policies`, each with its `breach` of a constraint added."""
 
     minimum_error: pd.Series
     best_constant: pd.Series
@@ -48,15 +48,11 @@ class Subject:
         problem: The problem and its solution.
         given_truth: The true classes, if the user passed them.
         notes: What there is to say about the batch as a whole.
-        training_labels: For decisions on the training rows, their classes.
-        counts: For decisions on the training rows, how many rows each one counts as.
     """
 
     problem: Problem
     given_truth: Column | None = None
     notes: tuple[str, ...] = ()
-    training_labels: pd.Series | None = None
-    counts: Floats | None = None
 
     @property
     def n_rows(self) -> int:
@@ -88,27 +84,26 @@ class Subject:
         return self.given_truth is not None
 
     @cached_property
-    def truth(self) -> Truth | None:
-        """The true classes, if any are known."""
-        if self._labels is None or not self.n_rows:
-            return None
-        return Truth.read(self.problem, self._labels, self.counts, reweight=False)
+    def cases(self) -> Cases:
+        """All rows, with any true classes that are known."""
+        return Cases.read(self.problem, self.given_truth if self.n_rows else None)
+
+    @property
+    def n_labelled(self) -> int:
+        return int(np.count_nonzero(self.cases.labels >= 0))
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
         """What the decisions cost; None if there are no rows."""
         if not self.n_rows:
             return None
-        return Evaluation(self.problem, self._labels, self.counts, reweight=self._can_be_reweighted())
+        return Evaluation(self.problem, self.cases, reweight=self._can_be_reweighted())
 
     @cached_property
     def actions(self) -> list[Action]:
         """Every action, in the order of the loss."""
         problem = self.problem
-        mean_costs = problem.costs.fixed.copy()
-        for cell, costs in problem.costs.by_row.items():
-            mean_costs[cell] = costs.sum() / max(self.n_rows, 1)
-        styles = styles_of_actions(problem.actions, self.classes, mean_costs)
+        styles = styles_of_actions(problem.actions, self.classes, problem.costs.means())
         counts, _ = problem.by_action()
         return [
             Action(name, style.colour, int(count))
@@ -117,35 +112,17 @@ class Subject:
 
     @cached_property
     def rivals(self) -> Rivals:
-        """The minimum-error rule, and the cheapest constant action: one within the capacity if any is."""
+        """The minimum-error rule, and the cheapest constant action: one that keeps to the constraints if any does."""
         assert self.evaluation is not None
         policies = self.evaluation.policies
-        policies["over_capacity"] = ~policies["within_capacity"] if self.problem.limited else False
-        constant = policies.iloc[MINIMUM_ERROR + 1 :].sort_values(["over_capacity", "cost"], kind="stable")
-        return Rivals(policies.iloc[MINIMUM_ERROR], constant.iloc[0])
+        policies["breach"] = breaches(policies)
+        constant = policies.iloc[MINIMUM_ERROR + 1 :].sort_values("cost", kind="stable")
+        allowed_first = constant.sort_values("breach", key=lambda breach: breach != "", kind="stable")
+        return Rivals(policies.iloc[MINIMUM_ERROR], allowed_first.iloc[0])
 
     def subproblem(self, rows: Ints) -> Problem:
         """The same problem for some of the rows, with their share of any capacity."""
-        problem = self.problem
-        costs_by_row = {cell: costs[rows] for cell, costs in problem.costs.by_row.items()}
-        limits = np.ceil(problem.limits * len(rows) / self.n_rows)
-        risks = problem.risks[:, rows]
-        wanted = problem.wanted[rows]
-        return replace(
-            problem,
-            predictions=_predictions_for(self._in_sample_predictions, rows),
-            costs=replace(problem.costs, by_row=costs_by_row),
-            limits=limits,
-            probabilities=problem.probabilities[:, rows],
-            risks=risks,
-            wanted=wanted,
-            chosen=cheapest_assignment(risks, limits, wanted) if problem.limited else wanted,
-            frame=None,
-        )
-
-    @property
-    def _labels(self) -> Column | None:
-        return self.given_truth if self.truth_given else self.training_labels
+        return self.problem.take(rows, _predictions_for(self._in_sample_predictions, rows))
 
     @property
     def _in_sample_predictions(self) -> Predictions:
@@ -156,9 +133,9 @@ class Subject:
     def _can_be_reweighted(self) -> bool:
         """Whether the rows can stand for a stated population: they are enough, or hold each of its classes."""
         prevalence = self.problem.prevalence
-        if self.truth is None or prevalence is None:
+        if not self.n_labelled or prevalence is None:
             return self.n_rows >= LEAST_ROWS
-        return bool(self.truth.class_counts[prevalence > 0].all())
+        return bool(np.isin(np.flatnonzero(prevalence > 0), self.cases.labels).all())
 
 
 def _predictions_for(predictions: Predictions, rows: Ints) -> Predictions:

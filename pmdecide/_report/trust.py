@@ -26,7 +26,7 @@ class Trust:
 
     def __init__(self, subject: Subject, audit: Audit) -> None:
         self._subject = subject
-        self._has_enough_outcomes = subject.truth is not None and len(subject.truth.labels) >= LEAST_ROWS
+        self._has_enough_outcomes = subject.n_labelled >= LEAST_ROWS
         self.checked = subject.fitted is not None and not audit.known and NO_ROWS not in audit.verdicts
         self.doubts = [
             topic for topic, verdict in audit.verdicts.items() if verdict.remedy and topic != NO_ROWS
@@ -62,5 +62,7 @@ class Trust:
 
 
 def _beats_the_rule(rival: pd.Series) -> bool:
-    """Whether a policy keeps to the capacity, and costs less over the whole of its paired interval."""
-    return bool(rival["difference_high"] < 0 and not rival["over_capacity"])
+    """Whether a policy keeps to the constraints, and costs less over its whole paired interval and any bounds."""
+    return bool(
+        rival["difference_high"] < 0 and rival.get("difference_bound_high", -1) < 0 and not rival["breach"]
+    )

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmdecide._decisions.capacity import capacity_table
-from pmdecide._decisions.measuring import missing_rows, value_of_measuring
+from pmdecide._decisions.capacity_worth import capacity_table
+from pmdecide._decisions.measuring.value import missing_rows, value_of_measuring
 from pmdecide._decisions.predictions import count_draws
+from pmdecide._decisions.prevalence import some_rows
 from pmdecide._math.arrays import Ints
 from pmdecide._models.base import ClassModel
 from pmdecide._models.predictions import ModelPredictions
@@ -24,9 +25,9 @@ class _SensitivityBudget(NamedTuple):
     cells: int
 
 
-# Under a capacity, each other value of a cost needs the assignment solved again.
+# Under a capacity or limits on rates, each other value of a cost needs the problem solved again.
 _BUDGET = _SensitivityBudget(costs=900, cells=1_000_000)
-_BUDGET_UNDER_CAPACITY = _SensitivityBudget(costs=60, cells=12_000)
+_BUDGET_UNDER_CONSTRAINTS = _SensitivityBudget(costs=60, cells=12_000)
 
 # Another model's draws move to each other prevalence one by one. This bounds rows × draws × classes².
 _MOST_DRAWS_MOVED = 4_000_000
@@ -72,7 +73,8 @@ class WhatIf:
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._problem = subject.problem
-        self._budget = _BUDGET_UNDER_CAPACITY if self._problem.limited else _BUDGET
+        self._is_coupled = self._problem.has_capacity or self._problem.surcharges is not None
+        self._budget = _BUDGET_UNDER_CONSTRAINTS if self._is_coupled else _BUDGET
 
     @property
     def n_rows_varied(self) -> int:
@@ -94,7 +96,7 @@ class WhatIf:
             return None
         if self.n_rows_varied == n_rows:
             return Sensitivity(self._problem)
-        rows = _sample(np.arange(n_rows), self.n_rows_varied)
+        rows = some_rows(n_rows, self.n_rows_varied)
         return Sensitivity(self._subject.subproblem(rows))
 
     @property
@@ -106,15 +108,16 @@ class WhatIf:
     @property
     def capacity(self) -> pd.DataFrame:
         """The table that `Decisions.capacity` describes."""
-        problem = self._problem
-        return capacity_table(problem.risks, problem.chosen, problem.wanted, problem.limits, problem.actions)
+        return capacity_table(self._problem)
 
     @property
     def actions_with_curves(self) -> list[Label]:
         """The limited actions that get a capacity curve."""
         problem = self._problem
-        limited = problem.actions[np.isfinite(problem.limits)]
-        is_too_costly = len(limited) > 1 and problem.risks.size > _MOST_RISKS_TO_SOLVE
+        limited = problem.actions[np.isfinite(problem.places)]
+        is_too_costly = (
+            len(limited) > 1 or problem.rate_limits is not None
+        ) and problem.risks.size > _MOST_RISKS_TO_SOLVE
         if is_too_costly or not problem.n_rows:
             return []
         return list(limited[:_MOST_CURVES])
@@ -142,14 +145,14 @@ class WhatIf:
         most_rows = int(np.clip(affordable, _LEAST_ROWS_EXAMINED, _MOST_ROWS_EXAMINED))
         measurements = []
         for feature in features:
-            rows = _sample(missing_rows(predictions, feature.name), most_rows)
+            rows = missing_rows(predictions, feature.name)[some_rows(feature.n_lacking, most_rows)]
             measurements.append(self._measurement(feature, rows))
         return sorted(measurements, key=lambda measurement: -measurement.mean_saving)
 
     def _measurement(self, feature: MissingFeature, rows: Ints) -> Measurement:
         problem = self._subject.subproblem(rows)
         assert isinstance(problem.predictions, ModelPredictions)
-        savings = value_of_measuring(problem, problem.predictions, feature.name)
+        savings = value_of_measuring(problem, problem.predictions, [feature.name])
         return Measurement(
             feature=feature.name,
             n_lacking=feature.n_lacking,
@@ -164,10 +167,3 @@ def _work_to_measure_a_row(model: ClassModel) -> int:
     width = max(member.design.size for member in model.members) + _OVERHEAD_IN_FEATURES
     n_classes = len(model.classes)
     return width**2 * n_classes * max(1, n_classes // _CLASSES_AT_LINEAR_COST)
-
-
-def _sample(rows: Ints, most: int) -> Ints:
-    """All `rows`, or `most` of them in order. The sample is the same each time."""
-    if len(rows) <= most:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 from matplotlib.axes import Axes
 
+from pmdecide._drawing.costs import draw_own_policies, draw_policies
 from pmdecide._drawing.results import (
     draw_calibration,
     draw_capacity_curve,
-    draw_policy_costs,
     draw_sensitivity,
 )
 from pmdecide._messages import listed
+from pmdecide._public.comparison import Comparison
 from pmdecide._public.decisions import Decisions
 from pmdecide._public.evaluation import Evaluation
 from pmdecide._public.sensitivity import Sensitivity
@@ -44,18 +45,22 @@ def calibration(
         ['ill', '89% band', 'perfect']
         >>> plt.close(ax.figure)
     """
-    return draw_calibration(_evaluation(decisions, truth), classes, ax)
+    return draw_calibration(evaluation_of(decisions, truth), classes, ax)
 
 
 def policy_costs(
-    decisions: Decisions | Evaluation, truth: Column | None = None, *, most: int = 8, ax: Axes | None = None
+    decisions: Decisions | Evaluation | Comparison,
+    truth: Column | None = None,
+    *,
+    most: int = 8,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Plot the mean cost of the decisions, of the minimum-error rule and of the constant actions.
+    """Plot the mean cost of the decisions, of the minimum-error rule and of the constant actions; or of compared rules.
 
     The thick interval is of the expected cost, and the thin one of what one batch realises.
 
     Args:
-        decisions: Decisions, or the result of their `evaluate`.
+        decisions: Decisions, or the result of their `evaluate` or of `compare`.
         truth: The true classes, as for `evaluate`. Without them, costs are what the model expects.
         most: How many constant actions to show, the cheapest first.
         ax: The axes to draw on. By default, those of a new figure.
@@ -72,7 +77,9 @@ def policy_costs(
         ['this rule', 'minimum error', 'always treat', 'always wait']
         >>> plt.close(ax.figure)
     """
-    return draw_policy_costs(_evaluation(decisions, truth), most, ax)
+    if isinstance(decisions, Comparison) and truth is None:
+        return draw_policies(decisions._scorecard, decisions.policies, 0, ax)
+    return draw_own_policies(evaluation_of(decisions, truth)._scorecard, most, ax)
 
 
 def sensitivity(decisions: Decisions | Sensitivity, *, most: int = 8, ax: Axes | None = None) -> Axes:
@@ -135,14 +142,14 @@ def capacity_curve(
         raise TypeError(f"This plot takes decisions, not a {type(decisions).__name__}.")
     problem = decisions._problem
     if action is None:
-        limited = problem.actions[np.isfinite(problem.limits)]
+        limited = problem.actions[np.isfinite(problem.places)]
         if len(limited) != 1:
             raise ValueError(f"Name the action whose places should vary: one of {listed(problem.actions)}.")
         action = limited[0]
     return draw_capacity_curve(problem, action, places, ax)
 
 
-def _evaluation(given: object, truth: Column | None) -> Evaluation:
+def evaluation_of(given: object, truth: Column | None) -> Evaluation:
     """The evaluation that the user passed, or that of the decisions that they passed."""
     if isinstance(given, Decisions):
         return given.evaluate(truth)

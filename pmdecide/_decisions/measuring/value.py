@@ -1,4 +1,4 @@
-"""The expected fall in risk from observing a feature that is missing.
+"""The expected fall in risk from observing features that are missing.
 
 This is the expected value of sample information (Raiffa and Schlaifer, 1961). Each row gets a table of
 the joint probability of the class and of the measurement's outcomes, whose class margin is the row's
@@ -6,6 +6,7 @@ present probabilities. Any such table gives a value between zero and that of kno
 error of approximation can break those bounds.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +14,19 @@ import numpy as np
 from pmdecide._data.features import LARGEST_VALUE, Block
 from pmdecide._data.levels import MISSING
 from pmdecide._data.schema import IS_BLANK, IS_FILLED
+from pmdecide._decisions.measuring.outcomes import ImaginedOutcomes, rows_at_once
 from pmdecide._decisions.problem import Problem
-from pmdecide._math.arrays import TINY, Floats, Ints
+from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.blocks import for_blocks, rows_per_block
+from pmdecide._math.kernels import with_margins
 from pmdecide._math.risk import risks_of
+from pmdecide._math.sequential import added_evidence
 from pmdecide._models.blanks import is_tick_box
 from pmdecide._models.feature_density import FeatureDensity
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
+from pmdecide._models.simulation import density_of
 from pmdecide._types import Label
-
-_MOST_SCALINGS = 50
-_MARGIN_TOLERANCE = 1e-5
 
 
 class _Findings(NamedTuple):
@@ -104,52 +106,71 @@ def _with_each_value(block: Block, position: int, values: np.ndarray) -> Block:
     return Block(numbers, codes)
 
 
-def _with_margins(updated: Floats, by_class: Floats, by_outcome: Floats) -> Floats:
-    """A joint table `(K, n, Z)` with the odds ratios of `updated`, and with these two margins.
-
-    Calibrated or averaged probabilities do not quite average back to those that they started from.
-    Iterative proportional fitting (Deming and Stephan, 1940) makes them.
-    """
-    joint = np.maximum(updated, 1e-100)
-    for _ in range(_MOST_SCALINGS):
-        joint *= by_outcome / (joint.sum(axis=0) + TINY)
-        margin = joint.sum(axis=-1)
-        joint *= (by_class / (margin + TINY))[..., None]
-        if np.abs(margin - by_class).max() < _MARGIN_TOLERANCE:
-            break
-    return joint
+def value_of_measuring(problem: Problem, predictions: ModelPredictions, features: Sequence[Label]) -> Floats:
+    """For each row, `(n,)`, of these features together; zero where they are known, or where the model uses none."""
+    density = density_of(predictions.fitted, "The value of measuring")
+    missing = np.unique(np.concatenate([missing_rows(predictions, feature) for feature in features]))
+    values = np.zeros(problem.n_rows)
+    if len(missing) and len(features) == 1:
+        values[missing] = _value_of_one(problem, predictions, density, features[0], missing)
+    elif len(missing):
+        values[missing] = _value_of_panel(problem, predictions, features, missing)
+    return values
 
 
-def value_of_measuring(problem: Problem, predictions: ModelPredictions, feature: Label) -> Floats:
-    """For each row, `(n,)`; zero where the feature is known, or where the model does not use it."""
+def _value_of_one(
+    problem: Problem, predictions: ModelPredictions, density: FeatureDensity, feature: Label, missing: Ints
+) -> Floats:
+    """By quadrature, or a sum over its levels."""
     fitted = predictions.fitted
-    density = fitted.model.density
-    if density is None:
-        raise TypeError("The value of measuring needs a density of the features, which this model lacks.")
-    missing = missing_rows(predictions, feature)
-    values = np.zeros(len(problem.chosen))
-    if not len(missing):
-        return values
+    values = np.zeros(len(missing))
     first = _findings(fitted, density, predictions.rows.block(missing[:1]), feature)
     if first is None:
         return values
-    n_outcomes = first.chances.shape[-1]
 
     def integrate(part: slice) -> None:
         rows = missing[part]
         findings = _findings(fitted, density, predictions.rows.block(rows), feature)
         assert findings is not None
-        present = problem.probabilities[:, rows]
+        present = np.ascontiguousarray(problem.probabilities[:, rows])
         joint: Floats = present[..., None] * findings.chances
         if not findings.exact:
             updated = fitted.model.probabilities(findings.measured, problem.prevalence).reshape(joint.shape)
-            joint = _with_margins(updated, present, joint.sum(axis=0))
-        row_of_outcome = rows.repeat(n_outcomes)
-        risks = problem.costs.risks(joint.reshape(len(joint), -1), row_of_outcome)
-        savings = risks_of(risks, problem.wanted[row_of_outcome]) - risks.min(axis=0)
-        values[rows] = savings.reshape(-1, n_outcomes).sum(axis=1)
+            joint = with_margins(updated, present, np.ascontiguousarray(joint.sum(axis=0))).transpose(1, 0, 2)
+        values[part] = _savings(problem, rows, joint)
 
     n_columns = len(fitted.schema.features) + density.outline.design.size + sum(problem.costs.fixed.shape)
-    block_size = rows_per_block(n_outcomes * n_columns, 2**19, least=1)
+    block_size = rows_per_block(first.chances.shape[-1] * n_columns, 2**19, least=1)
     for_blocks(integrate, len(missing), block_size, problem.progress_label("Measuring"))
     return values
+
+
+def _value_of_panel(
+    problem: Problem, predictions: ModelPredictions, columns: Sequence[Label], missing: Ints
+) -> Floats:
+    """By quasi-Monte Carlo. Where a blank is evidence, an unmeasured column may turn out to be blank."""
+    fitted = predictions.fitted
+    blank_features = [fitted.schema.blank_feature_of(column) for column in columns]
+    features = list(dict.fromkeys([*columns, *(name for name in blank_features if name is not None)]))
+    model = fitted.model.roughly()
+    values = np.empty(len(missing))
+
+    def integrate(part: slice) -> None:
+        rows = missing[part]
+        outcomes = ImaginedOutcomes(fitted, model, predictions.rows.block(rows), features)
+        likelihoods = added_evidence(outcomes.probabilities(()), outcomes.probabilities(features))
+        values[part] = _savings(
+            problem, rows, problem.probabilities[:, rows, None] * likelihoods.transpose(1, 0, 2)
+        )
+
+    for_blocks(integrate, len(missing), rows_at_once(fitted, features), problem.progress_label("Measuring"))
+    return values
+
+
+def _savings(problem: Problem, rows: Ints, joint: Floats) -> Floats:
+    """What choosing an action for each outcome saves, `(rows,)`, from P(class, outcome), `(K, rows, Z)`."""
+    n_outcomes = joint.shape[-1]
+    row_of_outcome = rows.repeat(n_outcomes)
+    risks = problem.charged_costs.risks(joint.reshape(len(joint), -1), row_of_outcome)
+    savings = risks_of(risks, problem.charged_best[row_of_outcome]) - risks.min(axis=0)
+    return savings.reshape(-1, n_outcomes).sum(axis=1)

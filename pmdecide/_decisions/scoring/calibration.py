@@ -1,18 +1,17 @@
 """Whether probabilities mean what they say, and what they are worth at each threshold."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from pmdecide._decisions.truth import Truth
+from pmdecide._decisions.scoring.truth import Truth
 from pmdecide._math.arrays import TINY, Floats, Ints
-from pmdecide._math.risk import INTERVAL
+from pmdecide._math.intervals import jeffreys_ends, reweighted_share
+from pmdecide._types import Label
 
 # Tenths of probability, as reliability diagrams usually have.
 _N_BINS = 10
-
-# Jeffreys' prior for a proportion is Beta(½, ½).
-_JEFFREYS_COUNT = 0.5
 
 # Every whole percentage. The odds of a threshold of 100% would be infinite.
 _THRESHOLDS = np.arange(1, 100) / 100
@@ -20,29 +19,33 @@ _THRESHOLDS = np.arange(1, 100) / 100
 
 def calibration_table(probabilities: Floats, truth: Truth, classes: pd.Index) -> pd.DataFrame:
     """The table that `Evaluation.calibration` describes, from all rows' `probabilities` `(K, n)`."""
-    tables = [_calibration_of_class(probabilities[k][truth.rows], k, truth) for k in range(len(classes))]
+    tables = [
+        _calibration_of_class(probabilities[k][truth.cases.rows], k, truth) for k in range(len(classes))
+    ]
     return pd.concat(tables, keys=classes.tolist(), names=["class", "bin"])
 
 
-def net_benefit_table(probabilities: Floats, masses: Floats, classes: pd.Index) -> pd.DataFrame:
+def net_benefit_table(scores: Mapping[Label, Floats], masses: Floats, classes: pd.Index) -> pd.DataFrame:
     """The decision curves of Vickers and Elkin (2006), with each of two classes in turn as the positive one.
 
-    `probabilities` is `(2, n)`. `masses` `(2, n)` is the share of the population that each row stands
-    for in each class.
+    There is a column for each of the `scores` `(2, n)`. A row is acted on at the thresholds that its score for
+    the positive class reaches. `masses` `(2, n)` is the share of the population that each row stands for.
     """
     odds = _THRESHOLDS / (1 - _THRESHOLDS)
-    tables = []
-    for positive, probability in enumerate(probabilities):
-        negative = 1 - positive
-        n_reached = np.searchsorted(_THRESHOLDS, probability, side="right")
-        all_positives, true_positives = _mass_reaching_thresholds(n_reached, masses[positive])
-        all_negatives, false_positives = _mass_reaching_thresholds(n_reached, masses[negative])
-        columns = {
-            "model": true_positives - odds * false_positives,
-            "all": all_positives - odds * all_negatives,
-            "none": 0.0,
-        }
-        tables.append(pd.DataFrame(columns, index=_THRESHOLDS))
+
+    def curve(score: Floats, positive: int) -> Floats:
+        n_reached = np.searchsorted(_THRESHOLDS, score, side="right")
+        true_positives = _mass_reaching_thresholds(n_reached, masses[positive])
+        false_positives = _mass_reaching_thresholds(n_reached, masses[1 - positive])
+        return true_positives - odds * false_positives
+
+    names = pd.Index(list(scores), tupleize_cols=False)
+    tables = [
+        pd.DataFrame(
+            np.transpose([curve(score[positive], positive) for score in scores.values()]), _THRESHOLDS, names
+        )
+        for positive in (0, 1)
+    ]
     return pd.concat(tables, keys=classes.tolist(), names=["class", "threshold"])
 
 
@@ -56,13 +59,13 @@ def _calibration_of_class(probability: Floats, k: int, truth: Truth) -> pd.DataF
     negatives, positives = _totals_by_cell(cells, truth.counts)
     negative_mass, positive_mass = _totals_by_cell(cells, truth.weights)
 
-    ends = _jeffreys_interval(positives, negatives)
-    if truth.reweighted:
+    ends = jeffreys_ends(positives / (positives + negatives + TINY), positives + negatives)
+    if truth.reweighting is not None:
         # What one negative row stands for in each bin; in a bin with none, what one does on average.
         mean_weight = (1 - truth.shares[k]) / max(negatives.sum(), TINY)
         negative_weight = np.full(_N_BINS, mean_weight)
         np.divide(negative_mass, negatives, out=negative_weight, where=negatives > 0)
-        ends = _reweighted_proportion(ends, truth.class_weights[k], negative_weight)
+        ends = reweighted_share(ends, truth.class_weights[k], negative_weight)
     low, high = ends
 
     mass = negative_mass + positive_mass
@@ -86,23 +89,11 @@ def _totals_by_cell(cells: Ints, weights: Floats) -> np.ndarray:
     return np.bincount(cells, weights=weights, minlength=2 * _N_BINS).reshape(2, _N_BINS)
 
 
-def _jeffreys_interval(positives: Floats, negatives: Floats) -> Floats:
-    """The ends `(2, bins)` of Jeffreys' 89% interval for a proportion (Brown, Cai and DasGupta, 2001)."""
-    levels = np.array([(1 - INTERVAL) / 2, (1 + INTERVAL) / 2])
-    return special.betaincinv(positives + _JEFFREYS_COUNT, negatives + _JEFFREYS_COUNT, levels[:, None])
-
-
-def _reweighted_proportion(proportion: Floats, positive_weight: float, negative_weight: Floats) -> Floats:
-    """The proportion of positives, once each positive and each negative row has these weights."""
-    total_weight = proportion * positive_weight + (1 - proportion) * negative_weight
-    return proportion * (positive_weight / (total_weight + TINY))
-
-
-def _mass_reaching_thresholds(n_reached: Ints, masses: Floats) -> tuple[float, np.ndarray]:
-    """The total of `masses` `(n,)`, and the part of it at or above each threshold.
+def _mass_reaching_thresholds(n_reached: Ints, masses: Floats) -> np.ndarray:
+    """The part of `masses` `(n,)` at or above each threshold.
 
     `n_reached` `(n,)` is the number of thresholds that each row's probability reaches.
     """
     reaching_exactly = np.bincount(n_reached, weights=masses, minlength=len(_THRESHOLDS) + 1)
     reaching_at_least = reaching_exactly[::-1].cumsum()[::-1]
-    return reaching_at_least[0], reaching_at_least[1:]
+    return reaching_at_least[1:]

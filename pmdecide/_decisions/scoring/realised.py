@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from pmdecide._decisions.constants import SEED
-from pmdecide._decisions.policies import MINIMUM_ERROR, THIS_RULE, PolicyCosts, interval_around
-from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.truth import Truth
-from pmdecide._decisions.uncertain import DRAWS, resized_draws
+from pmdecide._decisions.scoring.policies import THIS_RULE, Policies, PolicyCosts, interval_around
+from pmdecide._decisions.scoring.rates import Rates
+from pmdecide._decisions.scoring.truth import Truth
+from pmdecide._decisions.uncertain import DRAWS
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.bayes_rule import dirichlet_draws
 from pmdecide._math.blocks import in_parallel
-from pmdecide._math.risk import central_moments, risks_of, skewed_draws
+from pmdecide._math.risk import central_moments, skewed_draws
 
 # The prior's weight in rows, over all classes. For two classes it gives the flat prior on the prevalence.
 _PSEUDO_ROWS = 2
@@ -60,20 +60,23 @@ class _MeanCost(NamedTuple):
 
 
 class _RowKinds:
-    """The commonest kinds of row. Rows are of one kind if both this rule and minimum error treat them alike.
+    """The commonest kinds of row. Rows are of one kind if every policy treats them alike.
 
     Attributes:
-        actions: For each of the J policies, its action on each kind, `(kinds,)`; one number if it is constant.
+        actions: For each of the J policies, its action on each kind, `(kinds,)`.
     """
 
-    def __init__(self, policies: list[Ints], n_actions: int) -> None:
-        self._row_codes = policies[THIS_RULE] * n_actions + policies[MINIMUM_ERROR]
+    def __init__(self, policies: Policies, n_actions: int) -> None:
+        self._row_codes = policies.varying[THIS_RULE]
+        for actions in policies.varying[1:]:
+            self._row_codes, _ = pd.factorize(self._row_codes * n_actions + actions, sort=True)
         frequencies = np.bincount(self._row_codes)
         commonest = np.argsort(-frequencies, kind="stable")[:_MOST_KINDS]
         self._codes = commonest[frequencies[commonest] > 0]
         self._frequencies = frequencies[self._codes]
-        this_rule, minimum_error = np.divmod(self._codes, n_actions)
-        self.actions = [this_rule, minimum_error, *range(n_actions)]
+        example = np.empty(len(frequencies), np.intp)
+        example[self._row_codes] = np.arange(len(self._row_codes))
+        self.actions = [actions[example[self._codes]] for actions in policies.actions]
 
     def __len__(self) -> int:
         return len(self._codes)
@@ -94,20 +97,51 @@ class Realised:
     has a little weight in pseudo-rows, which is spread evenly over the kinds of row.
     """
 
-    def __init__(self, problem: Problem, policies: list[Ints], truth: Truth) -> None:
-        n_actions, n_classes = problem.costs.fixed.shape
-        self._problem = problem
+    def __init__(self, truth: Truth, policies: Policies, progress_label: str | None = None) -> None:
+        """The `policies` are for the rows of the `truth`."""
         self._truth = truth
-        self._policies = [actions[truth.rows] for actions in policies]
-        self._kinds = _RowKinds(self._policies, n_actions)
+        self._costs = truth.cases.costs
+        self._progress_label = progress_label
+        self._policies = policies
+        self._actions = policies.actions
+        n_actions, n_classes = self._costs.fixed.shape
+        self._kinds = _RowKinds(policies, n_actions)
         self._costs_by_kind = self._cost_tables_by_kind()
         self._pseudo_count = _PSEUDO_ROWS / n_classes
         self._class_sizes = truth.class_counts + self._pseudo_count
         self._share_draws = self._draw_shares()
 
+    @property
+    def row_shares(self) -> Floats:
+        """Each class's share `(K,)` of the rows at hand."""
+        return self._truth.row_shares
+
+    def take(self, kept: Ints, n_parts: int) -> Self:
+        """The first policy on some of the rows, which are one of `n_parts`."""
+        return type(self)(self._truth.take(kept), self._policies.first().take(kept))
+
+    def masses(self) -> Floats:
+        """The share of the population `(K, m)` that each row stands for in each class."""
+        return self._truth.masses()
+
+    def table(self, policy: int = THIS_RULE) -> Floats:
+        """The share of the population `(A, K)` with each of a policy's actions and each class."""
+        return self._totals(policy, self._truth.weights)
+
+    def rates(self) -> Rates:
+        """Of the first policy."""
+        cases = self._truth.cases
+        n_actions, n_classes = self._costs.fixed.shape
+        cells = self._cells(THIS_RULE)
+        class_rows, action_rows = (
+            cases.effective_rows(cells, (n_actions, n_classes), axis) for axis in (0, 1)
+        )
+        return Rates.of(
+            self._totals(THIS_RULE, cases.weights), class_rows, action_rows, self._truth.reweighting
+        )
+
     def policy_costs(self) -> PolicyCosts:
         """Each policy's mean cost, with draws of its expectation and of what a new batch realises."""
-        truth = self._truth
         rule_costs = self._cost_sample(THIS_RULE)
 
         def score(policy: int) -> tuple[_MeanCost, Floats]:
@@ -116,26 +150,37 @@ class Realised:
             difference = self._bootstrap_mean(costs - rule_costs)
             return self._bootstrap_mean(costs), difference.expected_draws
 
-        scores = in_parallel(score, range(len(self._policies)), self._problem.progress_label("Evaluating"))
+        scores = in_parallel(score, range(len(self._policies)), self._progress_label)
         means, difference_draws = zip(*scores, strict=True)
-        # Dependent rows count for less than one each, but the table still shows them all.
-        total = max(float(truth.class_counts.sum()), len(truth.labels))
-        counts = (
-            truth.weights * total if truth.reweighted else truth.counts * (total / truth.class_counts.sum())
-        )
         return PolicyCosts(
             costs=np.array([mean.estimate for mean in means]),
             expected_draws=np.array([mean.expected_draws for mean in means]),
             difference_draws=np.array(difference_draws),
             batch_draws=np.array([mean.batch_draws for mean in means]),
-            table=self._rows_by_action_and_class(THIS_RULE, counts),
         )
 
-    def promises(self) -> tuple[pd.Series, pd.DataFrame]:
-        """The risk that the rule announced against the cost that it met: in all, and by action."""
-        risks = risks_of(self._problem.risks, self._problem.chosen)[self._truth.rows]
+    def joint_differences(self, tally: PolicyCosts) -> Floats:
+        """The tally's draws `(J, S)` of differences, reordered so that the policies' errors go together as they do.
+
+        Each keeps its own distribution, and a Gaussian copula joins them (Iman and Conover, 1982).
+        """
+        rule_costs = self._cost_sample(THIS_RULE)
+        samples = [self._cost_sample(policy) - rule_costs for policy in range(len(self._policies))]
+        influence = np.array([self._residuals(sample.observed) * self._truth.weights for sample in samples])
+        groups = self._truth.cases.groups
+        if groups is not None:
+            influence = np.array([np.bincount(groups, by_row) for by_row in influence])
+        pseudo = np.array([(sample.pseudo * self._truth.class_weights).ravel() for sample in samples])
+        covariance = influence @ influence.T + self._pseudo_count / len(self._kinds) * pseudo @ pseudo.T
+        covariance += np.cov([sample.noise for sample in samples])
+        rng = np.random.default_rng(SEED)
+        normals = rng.multivariate_normal(np.zeros(len(samples)), covariance, DRAWS, check_valid="ignore").T
+        return np.take_along_axis(np.sort(tally.difference_draws), normals.argsort().argsort(), axis=1)
+
+    def promises(self, risks: Floats, actions: pd.Index) -> tuple[pd.Series, pd.DataFrame]:
+        """The `risks` `(m,)` that the rule announced against the cost that it met: in all, and by action."""
         costs = self._cost_sample(THIS_RULE)
-        return self._promise_in_all(risks, costs), self._promise_by_action(risks, costs.observed)
+        return self._promise_in_all(risks, costs), self._promise_by_action(risks, costs.observed, actions)
 
     def _promise_in_all(self, risks: Floats, costs: _CostSample) -> pd.Series:
         """The Series that `Evaluation.promise` describes, from each row's announced risk `(m,)`."""
@@ -155,13 +200,12 @@ class Realised:
         }
         return pd.Series(entries, dtype=float)
 
-    def _promise_by_action(self, risks: Floats, costs: Floats) -> pd.DataFrame:
+    def _promise_by_action(self, risks: Floats, costs: Floats, actions: pd.Index) -> pd.DataFrame:
         """The table that `Evaluation.by_action` describes, from each row's risk and cost `(m,)`."""
-        actions = self._problem.actions
         weights = self._truth.weights
 
         def total_by_action(values: Floats) -> np.ndarray:
-            return np.bincount(self._policies[THIS_RULE], weights=values, minlength=len(actions))
+            return np.bincount(self._actions[THIS_RULE], weights=values, minlength=len(actions))
 
         shares = total_by_action(weights)
         shares_or_nan = np.where(shares > 0, shares, np.nan)
@@ -174,47 +218,54 @@ class Realised:
 
     def _cost_tables_by_kind(self) -> Floats:
         """The costs `(kinds, A, K)` of each kind of row. A cost that varies by row is at the kind's mean."""
-        costs = self._problem.costs
-        tables = np.tile(costs.fixed, (len(self._kinds), 1, 1))
-        for (action, k), values in costs.by_row.items():
-            tables[:, action, k] = self._kinds.means(values[self._truth.rows])
+        tables = np.tile(self._costs.fixed, (len(self._kinds), 1, 1))
+        for (action, k), values in self._costs.by_row.items():
+            tables[:, action, k] = self._kinds.means(values)
         return tables
 
     def _draw_shares(self) -> Floats:
         """Draws `(K, S)` of the population's prevalence: as stated, or else as learned from the labels."""
-        if not self._truth.reweighted:
-            return dirichlet_draws(self._class_sizes, DRAWS, np.random.default_rng(SEED))
-        stated = self._problem.target_prevalence.draws
-        if stated is None:
-            stated = self._truth.shares[:, None]
-        return resized_draws(stated, DRAWS)
+        own_shares = dirichlet_draws(self._class_sizes, DRAWS, np.random.default_rng(SEED))
+        reweighting = self._truth.reweighting
+        return own_shares if reweighting is None else reweighting.share_draws(own_shares, DRAWS)
 
-    def _rows_by_action_and_class(self, policy: int, counts: Floats) -> Floats:
-        """The total `(A, K)` of `counts` `(m,)`, by one policy's action and the true class."""
-        n_actions, n_classes = self._problem.costs.fixed.shape
-        cells = self._policies[policy] * n_classes + self._truth.labels
-        totals = np.bincount(cells, weights=counts, minlength=n_actions * n_classes)
-        return totals.reshape(n_actions, n_classes)
+    def _cells(self, policy: int) -> Ints:
+        """Each row's flat position `(m,)` in a table by one policy's action and the true class."""
+        return self._actions[policy] * len(self._class_sizes) + self._truth.labels
+
+    def _totals(self, policy: int, values: Floats) -> Floats:
+        """The total `(A, K)` of `values` `(m,)`, by one policy's action and the true class."""
+        table = self._costs.fixed
+        return np.bincount(self._cells(policy), values, table.size).reshape(table.shape).astype(float)
 
     def _cost_sample(self, policy: int) -> _CostSample:
         """What one policy costs on the labelled rows and on the pseudo-rows."""
-        truth = self._truth
-        observed = self._problem.costs.of(self._policies[policy], truth.labels, truth.rows)
+        observed = self._costs.of(self._actions[policy], self._truth.labels)
         every_kind = np.arange(len(self._kinds))
         pseudo = self._costs_by_kind[every_kind, self._kinds.actions[policy]]
+        paid = self._policies.paid_by(policy)
+        if paid is not None:
+            observed = observed + paid
+            pseudo = pseudo + self._kinds.means(paid)[:, None]
         return _CostSample(observed, pseudo, self._cost_noise(policy))
 
     def _cost_noise(self, policy: int) -> Floats:
         """Draws `(S,)` of what uncertain costs add to one policy's mean cost."""
-        costs = self._problem.costs
+        truth = self._truth
         noise = np.zeros(DRAWS)
-        if not costs.deviations:
-            return noise
-        counts = self._rows_by_action_and_class(policy, self._truth.counts)
-        action_given_class = counts / np.maximum(self._truth.class_counts, TINY)
-        for (action, k), deviations in costs.noise(DRAWS).items():
-            noise += deviations * action_given_class[action, k] * self._share_draws[k]
+        for action, k, draws, scale in self._costs.noise(DRAWS):
+            in_cell = (self._actions[policy] == action) & (truth.labels == k)
+            total = truth.counts @ (in_cell if scale is None else in_cell * scale)
+            noise += draws * total / max(truth.class_counts[k], TINY) * self._share_draws[k]
         return noise
+
+    def _residuals(self, costs: Floats) -> Floats:
+        """`costs` `(m,)` less their mean; or less their class's, where the classes' shares are given."""
+        truth = self._truth
+        if not truth.has_fixed_shares:
+            return costs - truth.weights @ costs
+        class_totals = np.bincount(truth.labels, truth.counts * costs, len(truth.class_counts))
+        return costs - (class_totals / (truth.class_counts + TINY))[truth.labels]
 
     def _bootstrap_mean(self, costs: _CostSample) -> _MeanCost:
         """The mean of `costs` in the population, and in a new batch of this size."""
@@ -228,14 +279,25 @@ class Realised:
         variance_of_mean = variance / (sizes + 1)
         third_moment_of_mean = 2 * third_moment / ((sizes + 1) * (sizes + 2))
         errors = self._weighted_errors(variance_of_mean, third_moment_of_mean, rng)
-        expected = estimate + costs.noise + class_moments[0] @ self._share_draws + errors
+        between_classes = class_moments[0] @ self._share_draws
+        inflation = self._inflation(costs)
+        if not self._truth.has_fixed_shares:
+            between_classes += (inflation - 1) * (between_classes - between_classes.mean())
+        expected = estimate + costs.noise + between_classes + inflation * errors
 
         # A batch's mean strays from that as a mean of independent rows of all classes does.
         n_rows = self._truth.class_counts.sum()
         pooled_moments = class_moments @ self._share_draws.mean(axis=1)
         variance, third_moment = central_moments(*pooled_moments)
         batch_errors = skewed_draws(variance / n_rows, third_moment / n_rows**2, DRAWS, rng)
-        return _MeanCost(estimate, expected, expected + batch_errors)
+        return _MeanCost(estimate, expected, expected + inflation * batch_errors)
+
+    def _inflation(self, costs: _CostSample) -> float:
+        """What weights and groups multiply the standard error of the mean by."""
+        cases = self._truth.cases
+        if cases.are_independent:
+            return 1.0
+        return np.sqrt(cases.design_effect(self._residuals(costs.observed), self._truth.weights))
 
     def _weighted_errors(self, variance: Floats, third_moment: Floats, rng: np.random.Generator) -> Floats:
         """Draws `(S,)` of the sum of the classes' errors, which have these moments `(K,)`, times their shares."""

@@ -62,3 +62,8 @@ class MixedDensity(FeatureDensity):
             if outcomes is not None:
                 return outcomes._replace(exact=outcomes.exact and self.n_members == 1)
         return None
+
+    def drawn_numbers(self, block: Block, labels: Ints, normals: Floats) -> Floats | None:
+        """As in `conditional`, one member says which values to expect."""
+        each = (density.drawn_numbers(block, labels, normals) for density in self.densities)
+        return next((numbers for numbers in each if numbers is not None), None)

@@ -209,6 +209,9 @@ class Ensemble(ClassModel):
         known = self.of(members, Proportions(self.weights.mean), self.value_range)
         return replace(known, outlier_evidence=self.outlier_evidence)
 
+    def roughly(self) -> Self:
+        return replace(self, models=tuple(member.roughly() for member in self.models))
+
     def without_rows(self) -> Self:
         return replace(self, models=tuple(member.without_rows() for member in self.models))
 

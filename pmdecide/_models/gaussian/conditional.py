@@ -1,15 +1,18 @@
-"""The distribution of one missing feature given a row's other features, class by class."""
+"""The distribution of missing features given a row's other features, class by class."""
 
 import numpy as np
 from scipy import special
 
-from pmdecide._math.arrays import TINY, Floats
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.densities import Density, MultivariateT
+from pmdecide._math.missing import MissingPattern
+from pmdecide._math.moments import rows_by_class
 from pmdecide._models.design import Design
 
 _NODES, _LEAST_NODES_PER_CLASS = 256, 16  # of the trapezoid rule
 _REACH = 40.0  # in conditional standard deviations, to take in the tails of a Student-t
 _TYPICAL_DOF = 4  # for how much an outlying row's missing feature is widened; it only places the nodes
+_LEAST_CUBE_ROOT = 0.1  # the approximation turns negative far in the tail
 _LEVEL_COUNT = 0.5  # Jeffreys' prior, so that a class which never showed a level still may
 _LEAST_SHARE_OF_USUAL = 0.02  # an indicator's expectation can be negative; no level is ruled out by that
 
@@ -56,6 +59,38 @@ def numeric_outcomes(
     log_chances = predictive.log_density(filled).reshape(-1, *nodes.shape)
     log_chances += np.log(np.gradient(nodes, axis=1) + TINY)
     return design.in_data_units(filled)[j].reshape(nodes.shape), special.softmax(log_chances, axis=-1)
+
+
+def drawn_cells(
+    typical: MultivariateT, x: Floats, labels: Ints, normals: Floats, for_tails: Floats
+) -> Floats:
+    """The design matrix `x` `(d, n)`, with its missing cells drawn given the others and the class.
+
+    `normals` `(d, n)` and `for_tails` `(n,)` are standard normal.
+    """
+    is_missing = np.isnan(x)
+    if typical.dof is not None:
+        distances = typical.distances(x)
+        dof = typical.dof[labels, 0]
+        spread = dof + distances.squared[labels, np.arange(len(labels))]
+        normals = normals * np.sqrt(spread / _chi_square(dof + distances.n_observed, for_tails))
+    if typical.uncorrelated:
+        return np.where(is_missing, typical.mean[labels].T + typical.factor[labels].T * normals, x)
+    completed = x.copy()
+    for k, rows in rows_by_class(labels, len(typical.mean)):
+        residuals = x.T[rows] - typical.mean[k]
+        missing = MissingPattern.of(residuals)
+        if missing is not None:
+            noise = normals.T[rows][is_missing.T[rows]]
+            missing.fill(residuals, typical.precision[typical.group(k)], noise)
+            completed.T[rows] = residuals + typical.mean[k]
+    return completed
+
+
+def _chi_square(dof: Floats, normals: Floats) -> Floats:
+    """The quantiles that match these `normals`, by the cube of Wilson and Hilferty (1931)."""
+    variance = 2 / (9 * dof)
+    return dof * np.maximum(1 - variance + normals * np.sqrt(variance), _LEAST_CUBE_ROOT) ** 3
 
 
 def indicator_outcomes(

@@ -15,7 +15,7 @@ from pmdecide._data.dataset import DataSummary
 from pmdecide._data.features import Block
 from pmdecide._math.arrays import CovarianceType, Floats, Ints, Precision
 from pmdecide._math.categorical import add_level_scores
-from pmdecide._math.densities import Density
+from pmdecide._math.densities import Density, MultivariateT
 from pmdecide._math.joint_draws import DrawnDensity, joint_density
 from pmdecide._math.marginals import marginal_moments
 from pmdecide._math.noise import Noise
@@ -24,7 +24,7 @@ from pmdecide._models.base import ClassModel, Draws
 from pmdecide._models.design import Design
 from pmdecide._models.feature_density import FeatureDensity, Influence, Outcomes, Outline
 from pmdecide._models.gaussian import wording
-from pmdecide._models.gaussian.conditional import indicator_outcomes, numeric_outcomes
+from pmdecide._models.gaussian.conditional import drawn_cells, indicator_outcomes, numeric_outcomes
 from pmdecide._models.gaussian.member_spec import MemberSpec
 from pmdecide._models.gaussian.priors import PartialPrior, PooledPrior, is_correlated
 from pmdecide._models.level_draws import LevelDraws
@@ -125,7 +125,7 @@ class GaussianModel(ClassModel, FeatureDensity):
         if feature in design.numeric:
             j = design.numeric.tolist().index(feature)
             x = design.matrix(block)
-            return Outcomes(*numeric_outcomes(design, self.typical.density(), self.predictive, x, j), exact)
+            return Outcomes(*numeric_outcomes(design, self._typical_density, self.predictive, x, j), exact)
         column = feature - len(design.schema.numeric)
         n_rows = block.codes.shape[1]
         if column in design.factors:
@@ -134,10 +134,25 @@ class GaussianModel(ClassModel, FeatureDensity):
         elif column in design.indicators[:, 0]:
             assert summary is not None
             counts = summary.level_counts[column]
-            chances = indicator_outcomes(design, self.typical.density(), design.matrix(block), column, counts)
+            chances = indicator_outcomes(design, self._typical_density, design.matrix(block), column, counts)
         else:
             return None
         return Outcomes(np.tile(np.arange(chances.shape[-1]), (n_rows, 1)), chances, exact)
+
+    def drawn_numbers(self, block: Block, labels: Ints, normals: Floats) -> Floats | None:
+        design = self.design
+        if not len(design.numeric):
+            return None
+        for_cells = np.vstack([normals[design.numeric], np.zeros((len(design.indicators), len(labels)))])
+        x = drawn_cells(self._typical_density, design.matrix(block), labels, for_cells, normals[-2])
+        numbers = block.numbers.copy()
+        given = numbers[design.numeric]
+        numbers[design.numeric] = np.where(np.isnan(given), design.in_data_units(x), given)
+        return numbers
+
+    @cached_property
+    def _typical_density(self) -> MultivariateT:
+        return self.typical.density()
 
 
 class GaussianDraws(Draws):

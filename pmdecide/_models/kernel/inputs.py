@@ -28,11 +28,13 @@ _INDICATOR_UNIT = 0.8  # two levels then lie about as far apart as two values of
 class Inputs:
     """`density` is one normal for `design`'s matrix in all classes together.
 
-    It never sees a label, so a completed training row is just like a completed new one.
+    It never sees a label, so a completed training row is just like a completed new one. `at_expectation`
+    puts the missing cells' means in place of the completions.
     """
 
     design: Design
     density: MultivariateT
+    at_expectation: bool = False
 
     @classmethod
     def of(cls, design: Design, dataset: Dataset) -> Self:
@@ -56,6 +58,8 @@ class Inputs:
     @cached_property
     def _noise(self) -> Floats:
         """A Latin hypercube `(N_COMPLETIONS, d)` of standard normals, in which each point has its opposite."""
+        if self.at_expectation:
+            return np.zeros((1, len(self._units)))
         rng = np.random.default_rng(_COMPLETION_SEED)
         n_pairs = N_COMPLETIONS // 2
         sizes = ndtri((n_pairs + 0.5 + np.arange(n_pairs)) / N_COMPLETIONS)
@@ -86,5 +90,5 @@ class Inputs:
         first[:, is_incomplete] = completed(self._noise[0])
         values = function(first)
         total = sum((function(completed(noise)) for noise in self._noise[1:]), values[:, is_incomplete])
-        values[:, is_incomplete] = total / N_COMPLETIONS
+        values[:, is_incomplete] = total / len(self._noise)
         return values

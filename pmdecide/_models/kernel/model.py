@@ -107,6 +107,9 @@ class KernelModel(ClassModel):
         model = super().setting_aside(outliers)
         return replace(model, fit=replace(self.fit, inputs=replace(self.fit.inputs, design=model.design)))
 
+    def roughly(self) -> Self:
+        return replace(self, fit=replace(self.fit, inputs=replace(self.fit.inputs, at_expectation=True)))
+
     def plug_in(self, summary: DataSummary) -> Self:
         calibration = Calibration(self.calibration.inverse_temperature)
         return replace(self, prevalence=observed_prevalence(summary), calibration=calibration, is_known=True)

@@ -10,6 +10,7 @@ import pandas as pd
 from pmdecide._data.dataset import DataSummary
 from pmdecide._data.features import Block
 from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.categorical import drawn_positions
 from pmdecide._math.components import class_moments, class_sums
 from pmdecide._math.parameters import Parameters
 from pmdecide._models.base import ClassModel
@@ -95,6 +96,11 @@ class MixtureDensity(FeatureDensity):
         return Outcomes(
             outcomes.values, class_sums(shares[..., None] * outcomes.probabilities, classes), False
         )
+
+    def drawn_numbers(self, block: Block, labels: Ints, normals: Floats) -> Floats | None:
+        shares = self.posterior.plug_in().component_shares(self.model.design.matrix(block))
+        in_own_class = shares * (self.posterior.classes[:, None] == labels)
+        return self._as_classes.drawn_numbers(block, drawn_positions(in_own_class.T, normals[-1]), normals)
 
     def pymc_moments(self, model: "pm.Model", value_range: Floats) -> tuple["Tensor", "Tensor"]:
         from pmdecide._pymc.transforms import moments_in_data_units

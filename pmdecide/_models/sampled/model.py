@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pmdecide._data.dataset import Dataset
+from pmdecide._data.dataset import Dataset, DataSource, DataSummary
 from pmdecide._data.features import Block
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import Floats, Ints
@@ -21,13 +21,16 @@ from pmdecide._math.densities import Density
 from pmdecide._math.drawn_predictive import DrawnPredictive
 from pmdecide._math.noise import Noise
 from pmdecide._math.parameters import Parameters
+from pmdecide._models.base import ClassModel
 from pmdecide._models.convergence import Chains, Sampler
 from pmdecide._models.gaussian import stored
+from pmdecide._models.gaussian.conjugate import ConjugateModel
 from pmdecide._models.gaussian.learned import LearnedModel
 from pmdecide._models.gaussian.leave_one_out import LeaveOneOutScorer, level_scores_left_out
 from pmdecide._models.gaussian.model import GaussianDraws, with_scales
 from pmdecide._models.gaussian.statistics import gather_statistics
 from pmdecide._models.leave_one_out import LeaveOneOut, good_pareto_k
+from pmdecide._models.proportions import default_prevalence
 from pmdecide._models.registry import register
 from pmdecide._models.sampled.importance import reweighted_log_density
 from pmdecide._models.sampled.pymc_prior import PyMCPrior
@@ -162,6 +165,15 @@ class SampledModel(LearnedModel):
             spec = replace(spec, nu=float(self.typical.nu[0]))
             statistics, _ = gather_statistics(spec, dataset)
         return LeaveOneOutScorer(spec, statistics, self.levels, dataset, rows).log_likelihood(spec)
+
+    def stand_in(self, source: DataSource, summary: DataSummary, sampling: Sampling) -> ClassModel:
+        """The conjugate model with the same structure, tails and calibration."""
+        spec = self.spec
+        if self.typical.nu is not None and spec.correlated:
+            spec = replace(spec, nu=float(self.typical.nu[0]))
+        return ConjugateModel.fit(
+            spec, source, summary, sampling, default_prevalence(summary), self.calibration
+        )
 
     def pymc_model(self, rows: Callable[[], Dataset]) -> "pm.Model":
         from pmdecide._models.sampled.pymc_model import build_for_nuts

@@ -1,0 +1,1 @@
+"""What further measurements are worth, and in what order to take them."""
