@@ -91,4 +91,6 @@ def calibrate(
             log_factor = (low + high) / 2
     score = -float(weights @ log_losses) - 0.5 * ((log_factor - _PRIOR_MEAN) / _PRIOR_SD) ** 2
     density = float(weights @ log_likelihood[own_class])
-    return CalibratedScore(Calibration(factor, float(np.hypot(curvature**-0.5, _LASTING_LOG_SD))), score, density, probabilities)
+    return CalibratedScore(
+        Calibration(factor, float(np.hypot(curvature**-0.5, _LASTING_LOG_SD))), score, density, probabilities
+    )

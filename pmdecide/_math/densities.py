@@ -9,12 +9,13 @@ import numpy as np
 from scipy import special
 from scipy.linalg.lapack import dtrtri
 
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import Bools, Floats, Ints
 from pmdecide._math.kernels import invert_lower, squared_distances
 from pmdecide._math.missing import MissingPattern
 
 LOG_2PI = float(np.log(2 * np.pi))
 _SIZE_FOR_LAPACK = 48  # below it, the overhead of a call to LAPACK outweighs the inversion
+_ROWS_PER_FEATURE_FOR_A_MARGINAL = 32  # with so many, dropping a column that all rows lack beats filling it
 _KERNEL_WIDTH = 4  # `squared_distances` takes features in fours
 
 
@@ -180,8 +181,20 @@ class MultivariateT:
         observed = np.ones((len(x), 1), bool) if complete else ~missing
         return Distances(squared, 2 * np.log(sd) @ observed, observed.sum(axis=0))
 
+    def _marginal(self, kept: Bools) -> "MultivariateT":
+        """Of the `kept` features, without tails or inflation. QR finds its factor without forming a covariance."""
+        factor = np.linalg.qr(self.factor[:, kept].mT, mode="r").mT
+        return MultivariateT(
+            self.mean[:, kept], factor * np.sign(np.diagonal(factor, axis1=1, axis2=2))[:, None]
+        )
+
     def _correlated_distances(self, x: Floats) -> Distances:
         d, n = x.shape
+        if n >= _ROWS_PER_FEATURE_FOR_A_MARGINAL * d:
+            is_unmeasured = np.isnan(x[:, 0])
+            is_unmeasured[is_unmeasured] = np.isnan(x[is_unmeasured]).all(axis=1)
+            if is_unmeasured.any() and not is_unmeasured.all():
+                return self._marginal(~is_unmeasured)._correlated_distances(x[~is_unmeasured])
         squared = squared_distances(np.ascontiguousarray(x), *self._kernel_arguments)
         incomplete = np.flatnonzero(np.isnan(squared[0]))
         if not len(incomplete):

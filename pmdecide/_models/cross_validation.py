@@ -22,7 +22,7 @@ _ENTROPY_BEYOND_FLATTERY = 350.0
 _FOLDS = 5
 _FOLDS_FOR_QUICK_FITS = 10
 _FEW_CELLS = 5000
-_MOST_ROWS_REFITTED = 10_000  # in all folds together; with many rows, half predict nearly as well as all
+_MOST_ROWS_REFITTED = 6000  # in all folds together; with many rows, half predict nearly as well as all
 _LEAST_UNITS = 4  # fewer leave a fold too little to fit
 
 

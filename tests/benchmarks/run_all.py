@@ -20,6 +20,7 @@ COMMANDS = [
     "unlabelled.py",
     "honesty.py",
     "promises.py",
+    "questions.py",
     "limits.py",
 ]
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -86,6 +87,8 @@ class Inputs:
             missing.fill(residuals, self.density.precision[0], noise[columns])
             return (residuals / self._units).T
 
+        if is_incomplete.all():
+            return reduce(add, (function(completed(noise)) for noise in self._noise)) / len(self._noise)
         first = self.standardised(x)
         first[:, is_incomplete] = completed(self._noise[0])
         values = function(first)
