@@ -63,9 +63,12 @@ nav:
       - costs.md
       - prevalence.md
       - capacity.md
+      - limits.md
       - other-models.md
   - Question:
       - evaluating.md
+      - comparing.md
+      - importance.md
       - sensitivity.md
       - measuring.md
       - explaining.md

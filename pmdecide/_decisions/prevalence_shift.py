@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmdecide._decisions.prevalence import some_rows
+from pmdecide._decisions.prevalence import sample_size, some_rows
 from pmdecide._math.arrays import Bools, Floats
 from pmdecide._math.mixing import fitted_shares, reweighted
 from pmdecide._messages import quoted
@@ -119,7 +119,7 @@ def _binomial_deviance(observed: Floats, expected: Floats, size: float) -> Float
 
 def _describe_shift(probabilities: Floats, trained: Floats, classes: pd.Index, is_shifted: Bools) -> str:
     """The warning. It names the shifted class whose prevalence has changed by the largest factor."""
-    sample = some_rows(probabilities.shape[1], len(classes))
+    sample = some_rows(probabilities.shape[1], sample_size(len(classes)))
     likelihoods = reweighted(probabilities[:, sample], 1 / trained[:, None])
     shares, _ = fitted_shares(likelihoods)
     log_factors = np.abs(np.log(shares / trained))

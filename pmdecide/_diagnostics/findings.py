@@ -12,6 +12,8 @@ from pmdecide._models.convergence import NUTS_REMEDY, Chains
 from pmdecide._models.fitted import FittedModel
 
 NO_ROWS = "training rows"  # the topic that stands in for the checks that need them
+# Four chains that never mixed are four draws. At this weight, that errs no more than a hundred draws of the whole.
+_NEGLIGIBLE_SHARE = 0.2
 _LEAST_CLASS_ROWS = 10  # fewer leave even one feature's spread in doubt by a quarter
 _CLASSES_NAMED = 6
 _GIBBS_REMEDY = (
@@ -54,6 +56,8 @@ def _convergence(fitted: FittedModel) -> Verdict:
         whose = f"The draws of all {n_members} members" if n_members > 1 else "The draws behind decisions"
         return Verdict(f"{whose} are independent, so there is nothing to converge.")
     failed = [run for run in runs if run.troubles]
+    if failed and sum(run.share for run in failed) <= _NEGLIGIBLE_SHARE:
+        return Verdict(f"The chains are rough{_where(failed, n_members)}, which is too little to matter.")
     if failed:
         worst = max(failed, key=lambda run: run.share)
         name, remedy = (
@@ -88,7 +92,7 @@ def _class_sizes(fitted: FittedModel) -> Verdict:
             why = f"for their own covariance of {design.size} features, which `Auto()` would pool"
     small = [k for k in np.argsort(counts, kind="stable") if counts[k] < least]
     if not small:
-        return Verdict(f"The smallest class has {counted(float(counts.min()), 'row')}.")
+        return Verdict(f"The smallest class has {counted(round(float(counts.min()), 1), 'row')}.")
     which = [f"{quoted(fitted.classes[k])} has {counted(counts[k], 'row')}" for k in small[:_CLASSES_NAMED]]
     if len(small) > _CLASSES_NAMED:
         which.append(f"and {len(small) - _CLASSES_NAMED} more are short too")

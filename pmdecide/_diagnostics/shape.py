@@ -19,6 +19,7 @@ from pmdecide._models.fitted import FittedModel
 _SAMPLE_ROWS = 5000  # more would only find departures too small to matter
 _LEAST_ROWS = 15  # of a class, for the tests' approximations to hold
 _FEW_VALUES = 10  # no smooth distribution fits so few, and `Auto` is not asked to
+_MOST_TIED = 0.25  # nor a column in which one value, such as zero, has this share of the rows
 
 # The least departures that matter.
 _LEAST_PERCENTILE_GAP = 0.08
@@ -94,11 +95,16 @@ class _ClassPercentiles:
         self._examined: Bools = self._n_rows >= _LEAST_ROWS
 
     def rough_misfit(self, names: list[str], level: float) -> _Misfit:
-        n_values = 1 + np.count_nonzero(np.diff(np.sort(self._percentiles, axis=1), axis=1), axis=1)
-        thresholds = np.maximum(self._chance_gap(level, shared=True), _LEAST_PERCENTILE_GAP_FOR_AUTO)
-        return self._distribution(
-            names, np.where(n_values >= _FEW_VALUES, thresholds, np.inf), _RESHAPE_FOR_AUTO
+        """Of the columns that a smooth distribution could fit: not those with few values, nor mostly one."""
+        ties = (
+            np.unique(cells[weights > 0], return_counts=True)[1]
+            for cells, weights in zip(self._percentiles, self._weights, strict=True)
         )
+        is_smooth = [
+            len(counts) >= _FEW_VALUES and counts.max() < _MOST_TIED * counts.sum() for counts in ties
+        ]
+        thresholds = np.maximum(self._chance_gap(level, shared=True), _LEAST_PERCENTILE_GAP_FOR_AUTO)
+        return self._distribution(names, np.where(is_smooth, thresholds, np.inf), _RESHAPE_FOR_AUTO)
 
     def misfits(
         self, typical: Parameters, k: int, names: list[str], level: float, is_elliptical: bool

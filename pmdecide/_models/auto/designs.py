@@ -81,7 +81,7 @@ def _discreet_indicators(plain: Design, validation: ValidationSample) -> tuple[I
     needs enough rows of that class there, while a shared one needs only enough rows.
     """
     summary = validation.summary
-    indicators = _indicators(plain.factors, summary)
+    indicators = _indicators(_may_correlate(plain), summary)
     if summary.census is None or not len(indicators):
         return indicators, False
     dataset = validation.dataset
@@ -97,6 +97,19 @@ def _discreet_indicators(plain: Design, validation: ValidationSample) -> tuple[I
     if lost <= _MOST_SHARE_LOST * summary.class_counts.sum():
         return by_class, False
     return together, True
+
+
+def _may_correlate(plain: Design) -> Ints:
+    """The factors, but for those that say whether other features in use are blank.
+
+    No row shows how a feature goes with its own blankness, so that correlation could never be learned.
+    """
+    schema = plain.schema
+    in_use = {*plain.numeric_names, *plain.factor_names}
+    unlearnable = [
+        schema.code_row(name) for name, panel in schema.blanks.items() if in_use.intersection(panel)
+    ]
+    return np.setdiff1d(plain.factors, np.array(unlearnable, int))
 
 
 def _indicators(columns: Ints, summary: DataSummary) -> Ints:
