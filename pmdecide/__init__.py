@@ -14,9 +14,10 @@ from pmdecide._public.check import Check
 from pmdecide._public.comparison import compare
 from pmdecide._public.decide import decide
 from pmdecide._public.decisions import Decisions
-from pmdecide._public.fit import Fit, fit, load
+from pmdecide._public.fit import Fit, fit
 from pmdecide._public.known import Known, known
 from pmdecide._public.own_model import class_conditional, class_probabilities, coords, from_pymc, risk
+from pmdecide._public.policy import Policy, load
 from pmdecide._public.predictive import select_feature
 
 __version__ = version("pmdecide")
@@ -31,6 +32,7 @@ __all__ = [
     "Known",
     "Loss",
     "Mixture",
+    "Policy",
     "StudentT",
     "class_conditional",
     "class_probabilities",

@@ -77,6 +77,11 @@ def counted(number: float, noun: str, plural: str | None = None) -> str:
 _MOST_NUMBERS_SHOWN = 6
 
 
+def roughly(value: float) -> str:
+    """To three digits, without an exponent where a person would write none."""
+    return f"{float(f'{value:.3g}'):,.12g}"
+
+
 def numbers(values: np.ndarray) -> str:
     """One number if all agree, a few in full, or else their range."""
     flat = np.ravel(values)

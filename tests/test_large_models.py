@@ -105,7 +105,7 @@ def test_fewer_distinct_draws_of_a_shared_covariance(monkeypatch):
 
 @pytest.mark.parametrize(("missing", "tolerance"), [(0, 1e-9), (0.05, 0.1)])
 def test_far_rows_without_a_scatter_matrix_for_each_class(missing, tolerance, monkeypatch):
-    monkeypatch.setattr("pmdecide._models.novelty._MOST_NUMBERS_BY_CLASS", 0)
+    monkeypatch.setattr("pmdecide._models.watching.class_shapes._MOST_NUMBERS_BY_CLASS", 0)
     fitted = pmd.fit(with_gaps(fish(d=4), missing), "kind", pmd.Gaussian("diagonal"))._fitted
     expected = fitted.novelty.density
     monkeypatch.setattr("pmdecide._models.gaussian.within_classes._MOST_NUMBERS_BY_CLASS", 0)

@@ -105,6 +105,8 @@ def read_numbers(name: Label, column: pd.Series) -> Floats:
         if isinstance(column.dtype, np.dtype):
             return column.to_numpy()
         return column.to_numpy(float, na_value=np.nan)
+    if pd.api.types.infer_dtype(column, skipna=False) in ("floating", "integer") and column.dtype == object:
+        return column.to_numpy(float)
 
     codes, values = distinct(column)
     lookup = np.append(_parse_numbers(values), np.nan)

@@ -131,7 +131,7 @@ class DataSummary:
         """What the labels say of the prevalence, as counts `(K,)` of independent ones."""
         return self.class_counts if self.effective_labels is None else self.effective_labels
 
-    @property
+    @cached_property
     def varying(self) -> Ints:
         """The positions of the numeric features that are neither empty nor constant up to rounding."""
         ends = np.array([self.low, self.high])

@@ -94,6 +94,17 @@ def as_frame(data: Table) -> pd.DataFrame:
     return _with_tidy_names(frame)
 
 
+def is_one_value(value: object) -> bool:
+    return isinstance(value, str | float | int) or n_dimensions(value) == 0
+
+
+def as_one_row(cells: Mapping[Label, object]) -> pd.DataFrame:
+    """Its columns hold objects, since finding a type for each would take longer than deciding."""
+    row = np.fromiter(cells.values(), object, len(cells))[None]
+    names = pd.Index(list(cells), object, tupleize_cols=False)
+    return _with_tidy_names(pd.DataFrame(row, pd.RangeIndex(1), names, object, copy=False))
+
+
 def _array_as_frame(data: Table) -> pd.DataFrame:
     if hasattr(data, "toarray"):
         raise TypeError("Sparse data is not supported. Pass `data.toarray()`.")

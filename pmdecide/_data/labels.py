@@ -137,6 +137,8 @@ def encode_labels(
 def class_order(keys: Sequence[Label], classes: pd.Index, what: str) -> Ints:
     """Positions `(K,)` that put `keys`, which must name each class once, in the order of `classes`."""
     class_of_key = positions(keys, classes)
+    if sorted(class_of_key.tolist()) == list(range(len(classes))):
+        return np.argsort(class_of_key)
     unknown = [key for key, k in zip(keys, class_of_key, strict=True) if k < 0]
     absent = classes[np.setdiff1d(np.arange(len(classes)), class_of_key)]
     faults = []
@@ -144,12 +146,10 @@ def class_order(keys: Sequence[Label], classes: pd.Index, what: str) -> Ints:
         faults.append(f"names the unknown class {listed(unknown)}")
     if len(absent):
         faults.append(f"lacks the class {listed(absent)}")
-    if not faults and len(keys) > len(classes):
+    if not faults:
         faults.append(f"names a class twice among {listed(keys)}")
-    if faults:
-        expected = listed(classes, _MOST_CLASSES_LISTED)
-        raise ValueError(f"{what} {' and '.join(faults)}. Give one entry for each of {expected}.")
-    return np.argsort(class_of_key)
+    expected = listed(classes, _MOST_CLASSES_LISTED)
+    raise ValueError(f"{what} {' and '.join(faults)}. Give one entry for each of {expected}.")
 
 
 def in_class_order(values: object, classes: pd.Index, what: str) -> list[Any]:

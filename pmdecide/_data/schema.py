@@ -9,7 +9,7 @@ import pandas as pd
 
 from pmdecide._data.columns import FEW_VALUES, IdentifierError, read_levels, read_numbers
 from pmdecide._data.features import FeatureTable
-from pmdecide._data.frames import as_frame, n_dimensions, tidy
+from pmdecide._data.frames import as_frame, as_one_row, is_one_value, n_dimensions, tidy
 from pmdecide._data.identifiers import are_row_numbers, serial_numbers
 from pmdecide._data.levels import MISSING, UNSEEN, CountedColumn, distinct, folded, recode, values_in_rows
 from pmdecide._limits import MOST_FEATURES
@@ -24,6 +24,8 @@ IS_FILLED = 0  # the codes of a blank feature, whose levels are False and True
 IS_BLANK = 1
 
 _LEAST_BATCH_ROWS = 3  # a row or two may well have new levels, and are only flagged
+_PLAIN_NUMBERS = (float, int, np.float64, np.int64)
+_PLAIN_LEVELS = (str, int, bool)
 _CELLS_READ_AT_ONCE = 2**16  # up to here, one copy of a table is quicker than a view of each column
 
 
@@ -182,14 +184,36 @@ class Schema:
                 "filled with NaN where it is blank. To predict or decide before it is measured, name it in "
                 "`unmeasured=`."
             )
+        positions = [position_of[name] for name in self.columns]
+        numbers, codes = self._read_plain_row(measured, positions) or (
+            self._read_numbers(measured if unmeasured else data, measured, positions[: len(self.numeric)]),
+            self._read_levels(measured),
+        )
+        rows = FeatureTable(frame.index, self.numeric, numbers, codes, frame=frame)
+        return self.with_blank_codes(rows, unmeasured)
+
+    def _read_plain_row(self, frame: pd.DataFrame, positions: list[int]) -> tuple[Floats, Ints] | None:
+        """The numbers and codes of a lone row whose cells need no interpreting. By columns, that is slow."""
+        if len(frame) != 1:
+            return None
+        cells = frame.to_numpy(object)[0, positions].tolist()
+        numbers = cells[: len(self.numeric)]
+        if not all(type(cell) in _PLAIN_NUMBERS for cell in numbers):
+            return None
+        codes = []
+        for name, cell in zip(self.columns[len(numbers) :], cells[len(numbers) :], strict=True):
+            levels = self.categorical[name]
+            if type(cell) not in _PLAIN_LEVELS or cell not in levels:
+                return None
+            codes.append(levels.index(cell))
+        return np.array(numbers, float)[:, None], np.array(codes, np.int16)[:, None]
+
+    def _read_levels(self, frame: pd.DataFrame) -> Ints:
         categorical = self.columns[len(self.numeric) :]
         codes = np.empty((len(categorical), len(frame)), np.int16)
         for j, name in enumerate(categorical):
-            codes[j] = _read_codes(name, measured[name], self.categorical[name])
-        numeric_positions = [position_of[name] for name in self.numeric]
-        numbers = self._read_numbers(measured if unmeasured else data, measured, numeric_positions)
-        rows = FeatureTable(frame.index, self.numeric, numbers, codes, frame=frame)
-        return self.with_blank_codes(rows, unmeasured)
+            codes[j] = _read_codes(name, frame[name], self.categorical[name])
+        return codes
 
     def _read_numbers(
         self, data: Table, frame: pd.DataFrame, positions: list[int]
@@ -208,9 +232,9 @@ class Schema:
     def table(self, data: Table) -> pd.DataFrame:
         """`data` as a table. One row may come as a Series, a mapping, a flat array or a lone number."""
         if isinstance(data, pd.Series) and self._is_one_row(data):
-            return as_frame(data.to_frame().T.infer_objects())
-        if isinstance(data, Mapping) and all(n_dimensions(value) == 0 for value in data.values()):
-            return as_frame([data])
+            return as_frame(data.to_frame().T)
+        if isinstance(data, Mapping) and all(map(is_one_value, data.values())):
+            return as_one_row(data)
         is_lone_number = np.isscalar(data) and not isinstance(data, str)
         frame = as_frame([data] if is_lone_number else data)
         has_column_names = not isinstance(frame.columns, pd.RangeIndex) or hasattr(data, "columns")

@@ -1,7 +1,6 @@
 """`Loss`, the table of costs as users hold it."""
 
 from collections.abc import Iterable
-from copy import copy
 from html import escape
 from typing import Literal, Self
 
@@ -71,7 +70,7 @@ class Loss:
             {'repays': -2.0, 'defaults': 10.0}
         """
         loss = cls(utilities, actions=actions)
-        return loss._with_costs(-loss._costs)
+        return loss._of(-loss._costs)
 
     @classmethod
     def zero_one(cls, classes: Iterable[Label]) -> Self:
@@ -182,19 +181,20 @@ class Loss:
         table = self.table
         return table.index[never_best(table.to_numpy())].tolist()
 
-    def _with_costs(self, costs: LossTable) -> Self:
-        """A copy of this loss that holds other costs."""
-        loss = copy(self)
+    @classmethod
+    def _of(cls, costs: LossTable) -> Self:
+        """From costs that are checked already."""
+        loss = cls.__new__(cls)
         loss._costs = costs
         return loss
 
     def _oriented_by(self, classes: pd.Index) -> Self:
         """The same loss, with the classes known to be its columns."""
-        return self._with_costs(self._costs.oriented_by(classes))
+        return self._of(self._costs.oriented_by(classes))
 
     def _only_for(self, classes: pd.Index) -> Self:
         """The same loss without the costs under other classes. It keeps all its actions."""
-        return self._with_costs(self._costs.oriented_by(classes).only_for(classes))
+        return self._of(self._costs.oriented_by(classes).only_for(classes))
 
     def _other_classes(self, classes: pd.Index) -> pd.Index:
         """The classes that it prices beyond these."""
@@ -204,7 +204,7 @@ class Loss:
     def _surcharged(self, classes: pd.Index, surcharges: Floats) -> Self:
         """Its mean costs under `classes`, which must hold for every row, plus `surcharges` `(A, K)`."""
         table = self._only_for(classes)._costs
-        return self._with_costs(table.plus(surcharges[:, positions(table.numbers.columns, classes)]))
+        return self._of(table.plus(surcharges[:, positions(table.numbers.columns, classes)]))
 
     def _fixed_costs(self, classes: pd.Index) -> tuple[pd.Index, Floats]:
         """The actions, and costs `(A, K)` that hold for every row, in the order of `classes`."""

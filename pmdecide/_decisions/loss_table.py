@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -136,17 +136,33 @@ class LossTable:
 
         The table must be oriented, and may price further classes. `frame` holds the columns that costs name.
         """
+        return self.in_class_order(classes).evaluated(index, frame)
+
+    def in_class_order(self, classes: pd.Index) -> "OrderedCosts":
         what = "The loss"
         if _same_labels(self.numbers.index, classes):  # the nesting may be the wrong way round
             what += " (its keys must be {action: {class: cost}})"
         table = self.only_for(classes)
-        column_order = class_order(table.numbers.columns.tolist(), classes, what)
+        order = class_order(table.numbers.columns.tolist(), classes, what).tolist()
+        varying = {
+            (action, order.index(position)): (cost, _name_of_cost(table.numbers, (action, position)))
+            for (action, position), cost in table.varying.items()
+        }
+        fixed = np.nan_to_num(table.numbers.to_numpy()[:, order])
+        return OrderedCosts(table.numbers.index.rename(None), fixed, varying)
 
+
+class OrderedCosts(NamedTuple):
+    """What is the same for every batch: the `fixed` costs `(A, K)`, and each `varying` one with its name."""
+
+    actions: pd.Index
+    fixed: Floats
+    varying: dict[Cell, tuple[Formula | Uncertain, str]]
+
+    def evaluated(self, index: pd.Index, frame: pd.DataFrame | None) -> tuple[pd.Index, Costs]:
         means: dict[Cell, Floats] = {}
         deviations = []
-        for (action, position), cost in table.varying.items():
-            k = column_order.tolist().index(position)
-            name = _name_of_cost(table.numbers, (action, position))
+        for (action, k), (cost, name) in self.varying.items():
             if isinstance(cost, Formula):
                 means[action, k], parts = _evaluated(cost, index, frame, name)
             else:
@@ -155,9 +171,7 @@ class LossTable:
             deviations += [
                 Deviation(action, k, part.draws - part.draws.mean(), scale) for part, scale in parts
             ]
-
-        fixed = np.nan_to_num(table.numbers.to_numpy()[:, column_order])
-        return table.numbers.index.rename(None), Costs(fixed, means, tuple(deviations))
+        return self.actions, Costs(self.fixed, means, tuple(deviations))
 
 
 def _evaluated(

@@ -81,13 +81,13 @@ def contradiction(
     probabilities: Floats,
     trained: Floats,
     classes: pd.Index,
-    usual: Callable[[], ClassMix | None] | None = None,
+    usual: Callable[[], ClassMix] | None = None,
 ) -> str | None:
     """What to say if rows with `probabilities` `(K, n)` clearly do not have the `trained` prevalence `(K,)`.
 
     A wrong model's probabilities miss the prevalence on any rows, so the rows must also differ from
     `usual()`, the mix that it sees in its own training rows. That is slow, and is asked for only in
-    case of doubt. It gives None if these rows cannot be judged by it.
+    case of doubt.
     """
     n_rows = probabilities.shape[1]
     if n_rows < _LEAST_ROWS:
@@ -103,8 +103,6 @@ def contradiction(
 
     assumed_training = ClassMix(trained, dispersion=1.0, size=min(n_rows, _MOST_ASSUMED_TRAINING_ROWS))
     reference = assumed_training if usual is None else usual()
-    if reference is None:
-        return None
     is_shifted &= batch.differs(reference)
     if not is_shifted.any():
         return None

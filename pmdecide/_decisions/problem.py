@@ -80,21 +80,33 @@ class Problem:
         actions, costs = oriented_loss._for_rows(classes, predictions.index, frame)
         places = read_capacity(capacity, actions, len(predictions.index))
         target = TargetPrevalence.read(predictions, prevalence, prevalence_counts)
+        problem = cls.of(predictions, oriented_loss, actions, costs, target, frame)
+        return problem if capacity is None else problem.with_places(places)
 
+    @classmethod
+    def of(
+        cls,
+        predictions: Predictions,
+        loss: Loss,
+        actions: pd.Index,
+        costs: Costs,
+        target: TargetPrevalence,
+        frame: pd.DataFrame | None,
+    ) -> Self:
+        """From arguments that are read already, with no constraint."""
         probabilities = predictions.probabilities(target.shares)
         risks, wanted = _risks_and_best_actions(costs, probabilities)
-        chosen = wanted if capacity is None else cheapest_assignment(risks, places, wanted)
         return cls(
             predictions=predictions,
-            loss=oriented_loss,
+            loss=loss,
             actions=actions,
             costs=costs,
             target_prevalence=target,
-            places=places,
+            places=np.full(len(actions), np.inf),
             probabilities=probabilities,
             risks=risks,
             wanted=wanted,
-            chosen=chosen,
+            chosen=wanted,
             frame=frame,
         )
 

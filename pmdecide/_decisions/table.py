@@ -79,9 +79,10 @@ def decision_table(
 def displacements(problem: Problem) -> dict[str, Ints]:
     """Each reason for which rows did not get the action of least risk, with the positions of those rows."""
     best = problem.charged_best
+    cause = "the policy's limits or prices" if problem.rate_limits is None else "a limit on a rate"
     reasons = {
         "no place left in {}": (best, problem.chosen != best),
-        "kept from {} by a limit on a rate": (
+        f"kept from {{}} by {cause}": (
             problem.wanted,
             (best != problem.wanted) & (problem.chosen == best),
         ),

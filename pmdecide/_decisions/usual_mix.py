@@ -9,14 +9,6 @@ from pmdecide._models.predictions import ModelPredictions
 _MOST_ROWS = 5000  # with more, the model hardly knows its own rows from others, so none need be left out
 
 
-def usual_mix(predictions: ModelPredictions) -> ClassMix | None:
-    """None if the new rows cannot be judged by it, because many are unlike every class."""
-    novelty = predictions.fitted.novelty
-    if novelty is not None and novelty.many_are_far(predictions.rows):
-        return None
-    return training_mix(predictions.fitted)
-
-
 def training_mix(fitted: FittedModel) -> ClassMix:
     if fitted.stored_mix is not None:
         return ClassMix(*fitted.stored_mix)

@@ -100,9 +100,9 @@ class _ClassPercentiles:
             np.unique(cells[weights > 0], return_counts=True)[1]
             for cells, weights in zip(self._percentiles, self._weights, strict=True)
         )
-        is_smooth = [
-            len(counts) >= _FEW_VALUES and counts.max() < _MOST_TIED * counts.sum() for counts in ties
-        ]
+        is_smooth = np.array(
+            [len(counts) >= _FEW_VALUES and counts.max() < _MOST_TIED * counts.sum() for counts in ties]
+        )
         thresholds = np.maximum(self._chance_gap(level, shared=True), _LEAST_PERCENTILE_GAP_FOR_AUTO)
         return self._distribution(names, np.where(is_smooth, thresholds, np.inf), _RESHAPE_FOR_AUTO)
 

@@ -160,17 +160,21 @@ def worth_of_a_place(risks: Floats, chosen: Ints) -> Floats:
     longest path among the actions, found by the method of Bellman (1958) and Ford (1956).
     """
     n_actions = len(risks)
-    # savings[a, b] is the most that is saved by moving one row from action a to action b.
-    savings = np.full((n_actions, n_actions), -np.inf)
-    for action in np.flatnonzero(np.bincount(chosen)):
-        member_risks = risks[:, chosen == action]
-        savings[action] = (member_risks[action] - member_risks).max(axis=1)
-
+    savings = _savings_of_moves(risks, chosen)
     worth = np.zeros(n_actions)
     for _ in range(n_actions - 1):
         with_one_more_move = (worth[:, None] + savings).max(axis=0)
         worth = np.maximum(worth, with_one_more_move)
     return worth
+
+
+def _savings_of_moves(risks: Floats, chosen: Ints) -> Floats:
+    """The most that is saved by moving one row from one action to another, `(A, A)`; −∞ from an empty one."""
+    savings = np.full((len(risks), len(risks)), -np.inf)
+    for action in np.flatnonzero(np.bincount(chosen)):
+        member_risks = risks[:, chosen == action]
+        savings[action] = (member_risks[action] - member_risks).max(axis=1)
+    return savings
 
 
 def clearing_prices(risks: Floats, weights: Floats, places: Floats, start: Floats) -> Floats:
@@ -192,7 +196,7 @@ def clearing_prices(risks: Floats, weights: Floats, places: Floats, start: Float
     for moved in moves:
         prices[moved] -= prices[moved].min(axis=0)
         extra_risks = cheapest(moved) - cheapest(set(range(n_actions)) - set(moved))
-        prices[moved] += _clearing_price(extra_risks, weights, places[moved].sum())
+        prices[moved] += _clearing_price(extra_risks, weights, float(places[moved].sum()))
     return prices
 
 
@@ -205,3 +209,26 @@ def _clearing_price(extra_risks: Floats, weights: Floats, n_places: float) -> Fl
     first_refused = -extra_risks[draws, queue[draws, np.minimum(n_served, len(weights) - 1)]]
     is_full = (n_served < len(weights)) & (first_refused > 0)
     return np.where(is_full, (last_served + first_refused) / 2, 0.0)
+
+
+def central_prices(risks: Floats, chosen: Ints) -> Floats:
+    """Prices `(A,)` at which each row, by itself, takes its action in the cheapest assignment `chosen` `(n,)`.
+
+    Of all such prices, these leave the greatest margin to the closest call. Equal rows cannot be told apart.
+    """
+    from scipy import optimize
+
+    prices = worth_of_a_place(risks, chosen)
+    is_priced = prices > 0
+    if not is_priced.any():
+        return prices
+    unit = prices.max()
+    slack = -(_savings_of_moves(risks, chosen) + prices[:, None] - prices) / unit
+    is_bound = np.isfinite(slack) & (is_priced[:, None] | is_priced) & ~np.eye(len(risks), dtype=bool)
+    # The unknowns are the rise in each price, and the margin.
+    own, other = np.nonzero(is_bound)
+    identity = np.eye(len(risks))
+    rises = np.column_stack([identity[own] - identity[other], np.ones(len(own))])
+    bounds = [(0, None if priced else 0) for priced in is_priced] + [(None, 1)]
+    result = optimize.linprog(np.append(np.zeros(len(risks)), -1), rises, slack[own, other], bounds=bounds)
+    return prices + unit * result.x[:-1]

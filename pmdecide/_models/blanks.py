@@ -74,10 +74,10 @@ def without_strange_ticks(fitted: FittedModel, rows: FeatureTable) -> FeatureTab
     return replace(rows, codes=codes)
 
 
-def warn_if_wholly_blank(fitted: FittedModel, rows: FeatureTable, unmeasured: list[Label]) -> None:
-    """A column that is blank throughout was more likely not measured than left blank in each row."""
+def warn_if_wholly_blank(fitted: FittedModel, rows: FeatureTable, unmeasured: list[Label]) -> bool:
+    """A column that is blank throughout was more likely not measured than left blank. It says whether it warned."""
     if len(rows) < _LEAST_BATCH_ROWS:
-        return
+        return False
     suspects = []
     for name, columns in fitted.schema.blanks.items():
         counts = _training_counts(fitted, name).sum(axis=0)
@@ -91,6 +91,7 @@ def warn_if_wholly_blank(fitted: FittedModel, rows: FeatureTable, unmeasured: li
             f"evidence of the class. If that was not measured yet, pass `unmeasured={[*unmeasured, *suspects]!r}` "
             "to `decide`, `predict_proba` or `predict`."
         )
+    return bool(suspects)
 
 
 def _training_counts(fitted: FittedModel, blank_feature: Label) -> Floats:

@@ -24,8 +24,9 @@ from pmdecide._models.cross_validation import (
     fold_fits,
 )
 from pmdecide._models.leave_one_out import LeaveOneOut
-from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.sampling import Sampling
+from pmdecide._models.watching.novelty import NoveltyDetector
+from pmdecide._models.watching.profile import Profile
 from pmdecide._types import Label
 
 
@@ -34,8 +35,8 @@ class FittedModel:
     """`spec` and `summary` are None where the user simply stated the parameters.
 
     Without the `dataset` of training rows, the `stored_` fields stand in for what it would give: the
-    detector of far rows, what `check` saw and advised by topic, and the mix of classes that the model
-    sees in its own rows.
+    detector of far rows, the profile of the classes, what `check` saw and advised by topic, and the mix of
+    classes that the model sees in its own rows.
     """
 
     spec: ModelSpec | None
@@ -48,6 +49,7 @@ class FittedModel:
     stored_check: Mapping[str, tuple[str, str | None]] | None = None
     stored_mix: tuple[Floats, Floats | float, float] | None = None
     is_member: bool = False
+    stored_profile: Profile | None = None
 
     def __getstate__(self) -> dict[str, object]:
         """Draws are not pickled: the seed brings them back."""
@@ -74,7 +76,14 @@ class FittedModel:
     def novelty(self) -> NoveltyDetector | None:
         if self.dataset is None or self.summary is None:
             return self.stored_novelty
-        return NoveltyDetector.of(self.dataset, self.summary.varying, self.dataset.rows.fences)
+        return NoveltyDetector.of(self.dataset, self.summary, self.dataset.rows.fences)
+
+    @cached_property
+    def profile(self) -> Profile | None:
+        """None for known parameters, and for a file of version 1 that has no rows."""
+        if self.dataset is None or self.summary is None:
+            return self.stored_profile
+        return Profile.of(self.dataset, self.summary)
 
     def training_rows(self, purpose: str) -> Dataset:
         if self.dataset is None:
@@ -155,7 +164,13 @@ class FittedModel:
 
     def without_rows(self) -> Self:
         """The same fit, holding no training row."""
-        return replace(self, model=self.model.without_rows(), dataset=None, stored_novelty=self.novelty)
+        return replace(
+            self,
+            model=self.model.without_rows(),
+            dataset=None,
+            stored_novelty=self.novelty,
+            stored_profile=self.profile,
+        )
 
     def warn_if_unconverged(self) -> None:
         troubles = self.model.unconverged

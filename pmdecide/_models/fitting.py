@@ -14,9 +14,10 @@ from pmdecide._messages import listed, quoted
 from pmdecide._models.auto.spec import Auto
 from pmdecide._models.base import ModelSpec
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.sampling import Sampling
 from pmdecide._models.unlabelled.wording import unlabelled_note
+from pmdecide._models.watching.novelty import NoveltyDetector
+from pmdecide._models.watching.profile import Profile
 
 _SAMPLERS = ("auto", "exact", "nuts")
 _ARGUMENTS = (
@@ -116,8 +117,14 @@ def fit_spec(
     unused = [name for name in unused if source.schema.blank_feature_of(name) is None]
     if unused:
         notes += (f"Not used, being constant or empty: {listed(unused)}.",)
-    novelty = NoveltyDetector.of(source, summary.varying, fences) if dataset is None else None
-    return FittedModel(spec, model, sampling, summary, dataset, notes, stored_novelty=novelty)
+    fitted = FittedModel(spec, model, sampling, summary, dataset, notes)
+    if dataset is not None:
+        return fitted
+    return replace(
+        fitted,
+        stored_novelty=NoveltyDetector.of(source, summary, fences),
+        stored_profile=Profile.of(source, summary),
+    )
 
 
 def _refuse_unless_it_takes_unlabelled(spec: ModelSpec, by_nuts: bool) -> None:

@@ -1,7 +1,7 @@
 """A fit's view of a batch of new rows."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from pmdecide._math.blocks import for_blocks, in_parallel, rows_per_block, slice
 from pmdecide._messages import listed, quoted
 from pmdecide._models.blanks import warn_if_wholly_blank, without_strange_ticks
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.novelty import LEAST_FAR_ROWS
+from pmdecide._models.watching.novelty import LEAST_FAR_ROWS
 from pmdecide._types import Label, Names, Table
 
 NO_FEATURES = "no features: prevalence alone decides"
@@ -25,10 +25,12 @@ FAR = "far from every class"
 
 @dataclass(frozen=True, eq=False)
 class ModelPredictions:
-    """Meets the `Predictions` protocol of the decisions."""
+    """Meets the `Predictions` protocol of the decisions. A batch that `was_warned_of` needs no second warning."""
 
     fitted: FittedModel
     rows: FeatureTable
+    unmeasured: tuple[Label, ...] = ()
+    was_warned_of: bool = False
 
     @classmethod
     def read(cls, fitted: FittedModel, new: Table, unmeasured: Names | None = None) -> Self:
@@ -40,14 +42,14 @@ class ModelPredictions:
         """With a warning of anything that is wrong with the batch as a whole."""
         rows = without_strange_ticks(fitted, rows)
         fitted.warn_if_unconverged()
-        warn_if_wholly_blank(fitted, rows, unmeasured)
+        was_warned_of = warn_if_wholly_blank(fitted, rows, unmeasured)
         if len(rows) >= LEAST_FAR_ROWS and fitted.novelty is not None:
-            fitted.novelty.warn_if_many_are_far(rows)
-        return cls(fitted, rows)
+            was_warned_of |= fitted.novelty.warn_if_many_are_far(rows)
+        return cls(fitted, rows, tuple(unmeasured), was_warned_of)
 
     def kept(self) -> Self:
         """The same, safe to use after the caller has changed the data."""
-        return type(self)(self.fitted, self.rows.kept())
+        return replace(self, rows=self.rows.kept())
 
     @property
     def index(self) -> pd.Index:
@@ -141,6 +143,18 @@ class ModelPredictions:
         by_chain = draws.reshape(len(self.classes), n_rows, *sampling.shape).transpose(2, 3, 1, 0)
         return xr.DataArray(by_chain, coords, tuple(coords), name="probability")
 
+    def novelty(self) -> Floats:
+        """The share of genuine rows that would be at least as strange as each, `(n,)`."""
+        detector = self.fitted.novelty
+        if detector is None:
+            raise ValueError(
+                "This fit comes from a file of an earlier release, which cannot judge rows of text alone. Fit again."
+            )
+        blocks = slices(len(self.rows), self._block_size) if len(self.rows) else []
+        return np.concatenate(
+            [np.empty(0), *in_parallel(lambda rows: detector.novelty(self.rows.block(rows)).shares, blocks)]
+        )
+
     def flags(self) -> dict[str, Ints]:
         self.rows.unchanged()
         parts = defaultdict(list)
@@ -160,7 +174,7 @@ class ModelPredictions:
         if fitted.novelty is not None:
             far, blamed = fitted.novelty.far(block)
             for column in np.unique(blamed):
-                flags[f"{FAR}: check {quoted(self.rows.names[column])}"] = far[blamed == column]
+                flags[f"{FAR}: check {quoted(fitted.schema.features[column])}"] = far[blamed == column]
         for name, codes in zip(fitted.schema.categorical, block.codes, strict=True):
             # A tick box of text and its blank feature make the same remark, of the same rows.
             columns = listed(fitted.schema.blanks.get(name, [name]))

@@ -12,13 +12,14 @@ from pmdecide._data.levels import positions
 from pmdecide._data.schema import Schema
 from pmdecide._math.arrays import CovarianceType, Floats
 from pmdecide._math.parameters import Parameters
+from pmdecide._math.tail import Tail
 from pmdecide._messages import listed, quoted
 from pmdecide._models.design import Design
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.gaussian.known import KnownModel
-from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.proportions import Proportions
 from pmdecide._models.sampling import Sampling
+from pmdecide._models.watching.novelty import NoveltyDetector
 from pmdecide._types import ByLabel, Label
 
 _KEYED = Mapping | pd.Series
@@ -68,7 +69,7 @@ def known_classifier(means: object, covariances: object, prevalence: object, tab
         covariance_type=covariance_type,
         parameters=Parameters(mean[None], factor[None]),
     )
-    novelty = NoveltyDetector(design, model.parameters.density()) if features else None
+    novelty = NoveltyDetector(design, model.parameters.density(), Tail())
     return FittedModel(None, model, Sampling(), stored_novelty=novelty)
 
 

@@ -68,7 +68,17 @@ def _merged(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> Fitt
     novelty = (
         None if fitted.novelty is None else fitted.novelty.merged(earlier, more, summary, outliers.fences)
     )
-    return FittedModel(fitted.spec, model, fitted.sampling, summary, None, fitted.notes + notes, novelty)
+    profile = None if fitted.profile is None else fitted.profile.merged(earlier, more, summary)
+    return FittedModel(
+        fitted.spec,
+        model,
+        fitted.sampling,
+        summary,
+        None,
+        fitted.notes + notes,
+        novelty,
+        stored_profile=profile,
+    )
 
 
 def _novelties(fitted: FittedModel, earlier: DataSummary, more: DataSource) -> str:

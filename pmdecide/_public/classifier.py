@@ -16,18 +16,18 @@ from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.rate_limits import AtMost
 from pmdecide._decisions.reference_rows import rows_of_fit, within_limits
 from pmdecide._decisions.uncertain import resized_draws
-from pmdecide._decisions.usual_mix import usual_mix
 from pmdecide._math.arrays import Floats
 from pmdecide._math.components import component_numbers
 from pmdecide._math.risk import first_least
 from pmdecide._models.description import sections
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
-from pmdecide._public.decisions import Decisions, checked_for_shift
+from pmdecide._public.decisions import Decisions
 from pmdecide._public.display import Displayed, Sections
-from pmdecide._public.lazy import LazyDecisions, by_partition, for_all_partitions
+from pmdecide._public.lazy import by_partition, for_all_partitions, lazily_decided
 from pmdecide._public.pathway import Pathway
 from pmdecide._public.theory import Theory
+from pmdecide._public.watching import watched
 from pmdecide._types import ByLabel, Label, Names, StatedPrevalence, Table
 
 if TYPE_CHECKING:
@@ -242,18 +242,42 @@ class Classifier(Theory, Displayed):
             ['treat', 'treat', 'treat']
         """
         if is_dask(new):
-            lazy = LazyDecisions(
+            lazy = lazily_decided(
                 self._fitted, new, loss, prevalence, prevalence_counts, capacity, at_most, unmeasured
             )
             return cast(Decisions, lazy)  # a union would make every caller with rows in memory narrow it
         predictions = ModelPredictions.read(self._fitted, new, unmeasured).kept()
         frame = predictions.rows.frame
         problem = Problem.solve(predictions, loss, prevalence, prevalence_counts, capacity, frame)
-        names = self._fitted.schema.read_unmeasured(unmeasured)
-        problem = within_limits(problem, at_most, lambda: rows_of_fit(self._fitted, names))
-        if self._fitted.summary is None:  # the prevalence was given along with the parameters
-            return Decisions(problem)
-        return checked_for_shift(problem, lambda: usual_mix(predictions))
+        problem = within_limits(problem, at_most, lambda: rows_of_fit(self._fitted, predictions.unmeasured))
+        return watched(problem, predictions)
+
+    def novelty(self, new: Table, *, unmeasured: Names | None = None) -> pd.Series:
+        """For each row, the share of genuine rows that would look at least as strange.
+
+        On rows like those of training the values are uniform, so 5% fall below 0.05. A row is flagged as far
+        from every class below 0.0001.
+
+        Args:
+            new: The rows.
+            unmeasured: Columns that were not measured yet, as in `decide`.
+
+        Returns:
+            Values from 0 to 1, with the rows' index.
+
+        Examples:
+            >>> model = pmd.known({"well": 0, "ill": 2}, covariances=1)
+            >>> model.novelty([[0.0], [-1.96], [9.0]]).round(2).tolist()
+            [1.0, 0.05, 0.0]
+        """
+        if is_dask(new):
+            names = self._fitted.schema.read_unmeasured(unmeasured)
+            return by_partition(
+                self._fitted, new, lambda fitted, rows: Classifier(fitted).novelty(rows, unmeasured=names)
+            )
+        schema = self._fitted.schema
+        predictions = ModelPredictions(self._fitted, schema.read(new, schema.read_unmeasured(unmeasured)))
+        return pd.Series(predictions.novelty(), predictions.index, name="novelty")
 
     def pathway(
         self,

@@ -12,7 +12,8 @@ from pmdecide._decisions.rate_limits import AtMost
 from pmdecide._decisions.reference_rows import ReferenceRows, held_out_rows, own_rows, within_limits
 from pmdecide._decisions.supplied import SuppliedPredictions
 from pmdecide._decisions.supplied_reading import Probabilities
-from pmdecide._public.decisions import Decisions, checked_for_shift
+from pmdecide._public.decisions import Decisions
+from pmdecide._public.watching import notes_on_the_mix
 from pmdecide._types import ByLabel, Column, Label, StatedPrevalence, Table
 
 
@@ -85,7 +86,8 @@ def decide(
         raise ValueError(
             "`held_out` serves only to set the limits of `at_most`. Give those, or leave it out."
         )
-    return checked_for_shift(within_limits(problem, at_most, reference_rows))
+    problem = within_limits(problem, at_most, reference_rows)
+    return Decisions(problem, notes_on_the_mix(problem))
 
 
 def _table_of(data: Table | None, index: pd.Index, what: str) -> pd.DataFrame | None:

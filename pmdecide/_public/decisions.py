@@ -1,9 +1,11 @@
 """`Decisions`: an action for each row, and the questions that can be asked of them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,15 +13,15 @@ import pandas as pd
 from pmdecide._data.features import PANDAS_COPIES_ON_WRITE
 from pmdecide._data.schema import as_names
 from pmdecide._decisions.capacity_worth import capacity_curve, capacity_table
+from pmdecide._decisions.frozen import FrozenRule, Promise, model_behind
 from pmdecide._decisions.labelling import as_columns, as_rows, by_label, like_the_target
 from pmdecide._decisions.loss import Loss
 from pmdecide._decisions.measuring.value import missing_rows, value_of_measuring
-from pmdecide._decisions.prevalence_shift import ClassMix, contradiction
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.scoring.cases import Cases
 from pmdecide._decisions.scoring.limit_costs import limits_table
 from pmdecide._decisions.table import decision_table
-from pmdecide._messages import counted, listed, warn
+from pmdecide._messages import counted, listed
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.decisions_display import (
     actions_section,
@@ -32,6 +34,9 @@ from pmdecide._public.evaluation import Evaluation
 from pmdecide._public.explanation import Explanation
 from pmdecide._public.sensitivity import Sensitivity
 from pmdecide._types import Column, FeatureSets, Label
+
+if TYPE_CHECKING:
+    from pmdecide._public.policy import Policy
 
 # Printing must be quick, so it computes `table` for no more rows than this.
 _MOST_ROWS_TABULATED_TO_PRINT = 2000
@@ -50,14 +55,17 @@ class Decisions(Displayed):
         ['wait', 'treat', 'treat']
     """
 
-    def __init__(self, problem: Problem, notes: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        notes: tuple[str, ...] = (),
+        frozen: FrozenRule | None = None,
+        has_drifted: bool = False,
+    ) -> None:
         self._problem = problem
-        unseen = problem.loss._other_classes(problem.predictions.classes)
-        if len(unseen):
-            notes += (
-                f"The loss prices {listed(unseen)}, which the model does not know and gives no probability.",
-            )
-        self._notes = notes
+        self._batch_notes = notes
+        self._frozen = frozen
+        self._has_drifted = has_drifted
 
     def __len__(self) -> int:
         return self._problem.n_rows
@@ -259,7 +267,9 @@ class Decisions(Displayed):
             >>> round(pmd.decide(p, loss).evaluate(["well", "well", "ill"]).cost, 2)
             0.33
         """
-        return Evaluation(self._problem, Cases.read(self._problem, truth, weights, groups), reweight, by)
+        return Evaluation(
+            self._problem, Cases.read(self._problem, truth, weights, groups), reweight, by, self._promise
+        )
 
     def sensitivity(self) -> Sensitivity:
         """Find how far each cost and the prevalence can move before actions change.
@@ -330,6 +340,33 @@ class Decisions(Displayed):
         """
         return Explanation(self._problem, row)
 
+    def policy(self) -> "Policy":
+        """Freeze the rule behind these decisions, to run it on later rows or to save it.
+
+        Limits on rates become thresholds, and a capacity becomes the price of a place. What these decisions are
+        expected to cost becomes its promise.
+
+        Returns:
+            The policy, which gives these same rows the same actions.
+
+        Examples:
+            >>> model = pmd.known(means={"well": 0, "ill": 2}, covariances=1)
+            >>> model.decide([[0.0], [2.0]]).policy().decide([[3.0]]).actions.tolist()
+            ['ill']
+        """
+        from pmdecide._public.policy import Policy  # which makes decisions in its turn
+
+        fitted = model_behind(self._problem).fitted
+        if self._problem.loss._costs.has_series:
+            raise ValueError(
+                "A cost that is given as a Series belongs to its batch, and cannot be frozen. Write it as a formula "
+                "of the rows' columns, as in `0.6 * pmd.column('amount')`."
+            )
+        rule = FrozenRule.of(self._problem)
+        if self._frozen is not None:  # its limits and prices are in the problem's surcharges
+            rule = replace(self._frozen, promise=rule.promise)
+        return Policy(fitted, rule)
+
     def report(
         self, path: str | PathLike[str], truth: Column | None = None, *, title: str = "Decision report"
     ) -> Path:
@@ -354,8 +391,22 @@ class Decisions(Displayed):
         from pmdecide._report.document import write_report
         from pmdecide._report.subject import Subject
 
-        subject = Subject(self._problem, truth, self._notes)
+        subject = Subject(self._problem, truth, self._notes, self._promise, self._has_drifted)
         return write_report(subject, path, title)
+
+    @property
+    def _notes(self) -> tuple[str, ...]:
+        unseen = self._problem.loss._other_classes(self._classes)
+        if not len(unseen):
+            return self._batch_notes
+        return (
+            *self._batch_notes,
+            f"The loss prices {listed(unseen)}, which the model does not know and gives no probability.",
+        )
+
+    @property
+    def _promise(self) -> Promise | None:
+        return None if self._frozen is None else self._frozen.promise
 
     @property
     def _index(self) -> pd.Index:
@@ -388,18 +439,3 @@ class Decisions(Displayed):
             sections.append(("First rows of .table", self._table.head()))
         title = f"Decisions for {counted(len(self), 'row')}"
         return title, [section for section in sections if section is not None]
-
-
-def checked_for_shift(problem: Problem, usual: Callable[[], ClassMix | None] | None = None) -> Decisions:
-    """The decisions, with a warning if they lean on a training prevalence that the rows contradict.
-
-    `usual` is as for `contradiction`.
-    """
-    trained = problem.predictions.trained_prevalence
-    if problem.prevalence is not None or trained is None:
-        return Decisions(problem)
-    notice = contradiction(problem.probabilities, trained, problem.predictions.classes, usual)
-    if notice is None:
-        return Decisions(problem)
-    warn(notice)
-    return Decisions(problem, notes=(notice,))

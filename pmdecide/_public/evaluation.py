@@ -5,14 +5,17 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from pmdecide._decisions.frozen import Promise
 from pmdecide._decisions.labelling import by_label
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.scoring.by_group import ByGroup, rates_table
 from pmdecide._decisions.scoring.calibration import calibration_table, net_benefit_table
 from pmdecide._decisions.scoring.cases import Cases
 from pmdecide._decisions.scoring.policies import THIS_RULE, Policies
+from pmdecide._decisions.scoring.promise import against_promise, mean_cost
 from pmdecide._decisions.scoring.scorecard import Basis, Scorecard
 from pmdecide._math.arrays import Floats
+from pmdecide._math.intervals import Interval
 from pmdecide._messages import counted
 from pmdecide._public.display import Displayed, Section, Sections
 from pmdecide._public.scorecard_display import population_sections, rivals_sections
@@ -34,13 +37,24 @@ class Evaluation(Displayed):
         ...
     """
 
-    def __init__(self, problem: Problem, cases: Cases, reweight: bool, by: Column | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        cases: Cases,
+        reweight: bool,
+        by: Column | None = None,
+        promise: Promise | None = None,
+    ) -> None:
         self._problem = problem
         self._scorecard = Scorecard(problem, cases, Policies.of(problem), reweight)
         self._classes = cases.classes
         self._by_group = None if by is None else ByGroup(self._scorecard, by)
         self._policies = self._scorecard.table
         self._promises = self._scorecard.promises()
+        self._since_frozen = None
+        if promise is not None and self._promises is not None:
+            promised = Interval(*np.array([promise.cost, promise.low, promise.high]))
+            self._since_frozen = against_promise(mean_cost(problem, cases, reweight), promised)
 
     @property
     def cost(self) -> float:
@@ -216,6 +230,32 @@ class Evaluation(Displayed):
         return None if self._promises is None else self._promises[0].copy()
 
     @property
+    def since_frozen(self) -> pd.Series | None:
+        """What a policy `promised` when it was frozen, its `cost` now, and their `gap`, from `gap_low` to `gap_high`.
+
+        It is None unless the decisions come from a `Policy`, and the truth was given.
+
+        Examples:
+            >>> birds = pmd.datasets.penguins().sample(frac=1, random_state=0)
+            >>> policy = pmd.fit(birds[:200], "species", pmd.Gaussian("shared")).decide_left_out().policy()
+            >>> policy.evaluate(birds[200:], "species").since_frozen.index.tolist()
+            ['promised', 'cost', 'gap', 'gap_low', 'gap_high']
+        """
+        return None if self._since_frozen is None else self._since_frozen.copy()
+
+    @property
+    def as_promised(self) -> bool | None:
+        """False if a policy clearly costs more than it promised when it was frozen. None where `since_frozen` is.
+
+        Examples:
+            >>> birds = pmd.datasets.penguins().sample(frac=1, random_state=0)
+            >>> policy = pmd.fit(birds[:200], "species", pmd.Gaussian("shared")).decide_left_out().policy()
+            >>> policy.evaluate(birds[200:], ["Adelie"] * 144).as_promised
+            False
+        """
+        return None if self._since_frozen is None else not self._since_frozen["gap_low"] > 0
+
+    @property
     def by_action(self) -> pd.DataFrame | None:
         """Each action's `share` of rows, and its `promised` and `realised` cost. None without the truth.
 
@@ -278,6 +318,12 @@ class Evaluation(Displayed):
     def _display(self) -> tuple[str, Sections]:
         scorecard = self._scorecard
         sections: list[Section] = [("89% intervals, per row", self._interval_lines())]
+        if self._since_frozen is not None:
+            verdict = "It keeps its promise" if self.as_promised else "It costs more than it promised"
+            line = "{promised:.4g} then, and {cost:.4g} now; the gap is from {gap_low:.3g} to {gap_high:.3g}"
+            sections.insert(
+                0, ("Since the policy was frozen", [f"{verdict}: {line.format(**self._since_frozen)}"])
+            )
         sections += population_sections(scorecard)
         sections += rivals_sections(
             self._policies, "Against other policies; a positive difference favours this rule"

@@ -22,19 +22,22 @@ from pmdecide._decisions.rate_limits import AtMost
 from pmdecide._decisions.reference_rows import rows_of_fit, within_limits
 from pmdecide._diagnostics.findings import examine
 from pmdecide._diagnostics.loo import loo
+from pmdecide._messages import without_data_warnings
 from pmdecide._models.base import ModelSpec
 from pmdecide._models.description import member_table, sections
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.fitting import fit_spec, read_spec, uses_nuts
+from pmdecide._models.predictions import ModelPredictions
 from pmdecide._models.sampling import Seed, read_sampling
 from pmdecide._models.updating import updated
 from pmdecide._public.check import Check
 from pmdecide._public.classifier import Classifier
 from pmdecide._public.decisions import Decisions
 from pmdecide._public.display import Displayed, Sections
+from pmdecide._public.drift import Drift
 from pmdecide._public.known import Known
 from pmdecide._storage import file as storage
-from pmdecide._types import ByLabel, Column, FeatureSets, StatedPrevalence, Table
+from pmdecide._types import ByLabel, Column, FeatureSets, Names, StatedPrevalence, Table
 
 if TYPE_CHECKING:
     import arviz as az
@@ -219,6 +222,27 @@ class Fit(Classifier):
         sets = schema.read_sets(list(schema.columns) if features is None else features, "`features`")
         return by_label(importance_table(self._fitted, loss, sets, prevalence))
 
+    def drift(self, new: Table, loss: LossLike | None = None, *, unmeasured: Names | None = None) -> Drift:
+        """Could these rows be any mix of the training classes? It needs no labels and no training rows.
+
+        Args:
+            new: A batch of 20 rows or more.
+            loss: The costs, to count the actions that hang on a changed column. None means minimum error.
+            unmeasured: Columns that were not measured yet, and so are not examined.
+
+        Returns:
+            The verdict `.ok`, the `.changed` columns, and a `.table` of how they moved.
+
+        Examples:
+            >>> birds = pmd.datasets.penguins()
+            >>> fit = pmd.fit(birds, "species", pmd.Gaussian("shared"))
+            >>> fit.drift(birds.assign(sex="male")).changed
+            ['sex']
+        """
+        with without_data_warnings():  # the result says the same, and more
+            predictions = ModelPredictions.read(self._fitted, new, unmeasured).kept()
+        return Drift(predictions, loss)
+
     def update(
         self, more: Table, target: Column, *, weights: Column | None = None, groups: Column | None = None
     ) -> "Fit":
@@ -392,20 +416,3 @@ def _refuse_groups_on_dask(groups: Column | None) -> None:
         raise TypeError(
             "`groups` needs the rows in memory. Call `.compute()` on the table, or on some groups."
         )
-
-
-def load(path: str | PathLike[str]) -> Fit:
-    """Open a saved fit. Nothing in the file is run as code.
-
-    Args:
-        path: A file that `Fit.save` wrote, in this release or an earlier one.
-
-    Returns:
-        The fit.
-
-    Examples:
-        >>> pmd.fit(pmd.datasets.penguins(), "species", pmd.Gaussian("diagonal")).save("birds.nc")
-        >>> pmd.load("birds.nc").classes
-        ['Adelie', 'Chinstrap', 'Gentoo']
-    """
-    return Fit(storage.load(path))

@@ -1,22 +1,22 @@
 """Predictions and decisions for a Dask DataFrame: the in-memory ones, partition by partition."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, NoReturn
 
 import pandas as pd
 
 from pmdecide._data.dask.fingerprints import PartitionsSeen
 from pmdecide._data.frames import is_dask
+from pmdecide._decisions.frozen import FrozenRule
 from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
-from pmdecide._decisions.rate_limits import AtMost
+from pmdecide._decisions.rate_limits import AtMost, RateLimits
 from pmdecide._decisions.reference_rows import rows_of_fit, within_limits
-from pmdecide._math.arrays import Floats
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._public.decisions import Decisions
-from pmdecide._types import ByLabel, Label, Names, StatedPrevalence
+from pmdecide._types import ByLabel, Names, StatedPrevalence
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -63,22 +63,28 @@ def for_all_partitions(prevalence: "StatedPrevalence | dd.Series | None") -> Sta
     return prevalence
 
 
-@dataclass(frozen=True, eq=False)
-class _DecisionRule:
-    """The arguments of `decide` that hold for every partition."""
+def lazily_decided(
+    fitted: FittedModel,
+    new: "dd.DataFrame",
+    loss: LossLike | None,
+    prevalence: StatedPrevalence | None,
+    prevalence_counts: ByLabel[float] | None,
+    capacity: ByLabel[int] | None,
+    at_most: AtMost | None,
+    unmeasured: Names | None,
+) -> "LazyDecisions":
+    """The arguments of `decide` are read on no rows, so that bad ones fail now. That rule serves all partitions."""
+    if capacity is not None:
+        raise ValueError(f"`capacity` {_ALL_ROWS_AT_ONCE}")
+    no_rows = ModelPredictions.read(fitted, new._meta, unmeasured)
+    stated = for_all_partitions(prevalence), for_all_partitions(prevalence_counts)
+    problem = Problem.solve(no_rows, loss, *stated, frame=no_rows.rows.frame)
+    problem = within_limits(problem, at_most, lambda: rows_of_fit(fitted, no_rows.unmeasured))
+    return LazyDecisions(fitted, FrozenRule.of(problem), new, problem.rate_limits)
 
-    loss: LossLike | None
-    prevalence: StatedPrevalence | None
-    prevalence_counts: ByLabel[float] | None
-    unmeasured: list[Label]
-    surcharges: Floats | None = None
 
-    def solve(self, fitted: FittedModel, rows: pd.DataFrame) -> Problem:
-        predictions = ModelPredictions.read(fitted, rows, self.unmeasured)
-        problem = Problem.solve(
-            predictions, self.loss, self.prevalence, self.prevalence_counts, frame=predictions.rows.frame
-        )
-        return problem if self.surcharges is None else problem.surcharged(self.surcharges)
+def _solved(rule: FrozenRule, fitted: FittedModel, rows: pd.DataFrame) -> Problem:
+    return rule.solve(ModelPredictions.read(fitted, rows, rule.unmeasured or None))
 
 
 class LazyDecisions:
@@ -94,37 +100,22 @@ class LazyDecisions:
     def __init__(
         self,
         fitted: FittedModel,
+        rule: FrozenRule,
         new: "dd.DataFrame",
-        loss: LossLike | None,
-        prevalence: StatedPrevalence | None,
-        prevalence_counts: ByLabel[float] | None,
-        capacity: ByLabel[int] | None,
-        at_most: AtMost | None,
-        unmeasured: Names | None,
+        rate_limits: RateLimits | None = None,
     ) -> None:
-        if capacity is not None:
-            raise ValueError(f"`capacity` {_ALL_ROWS_AT_ONCE}")
         self._fitted = fitted
+        self._rule = rule
         self._new = new
+        self._rate_limits = rate_limits
         self._seen = PartitionsSeen(new.npartitions)
-        self._rule = _DecisionRule(
-            loss,
-            for_all_partitions(prevalence),
-            for_all_partitions(prevalence_counts),
-            fitted.schema.read_unmeasured(unmeasured),
-        )
-        empty = self._rule.solve(
-            fitted, new._meta
-        )  # bad arguments fail now, and not when a result is asked for
-        limited = within_limits(empty, at_most, lambda: rows_of_fit(fitted, self._rule.unmeasured))
-        self._rate_limits = limited.rate_limits
-        self._rule = replace(self._rule, surcharges=limited.surcharges)
+        _solved(rule, fitted, new._meta)  # an absent column fails now, and not when a result is asked for
 
     def _lazy(self, attribute: str) -> "dd.DataFrame | dd.Series":
         rule = self._rule  # the workers must not be sent `self`, which holds the whole table
 
         def answer(fitted: FittedModel, rows: pd.DataFrame) -> pd.DataFrame | pd.Series:
-            return getattr(Decisions(rule.solve(fitted, rows)), attribute)
+            return getattr(Decisions(_solved(rule, fitted, rows)), attribute)
 
         return by_partition(self._fitted, self._new, answer, self._seen)
 
@@ -195,8 +186,8 @@ class LazyDecisions:
             >>> len(model.decide(rows).compute())
             2
         """
-        problem = self._rule.solve(self._fitted, self._new.compute())
-        return Decisions(replace(problem, rate_limits=self._rate_limits))
+        problem = _solved(self._rule, self._fitted, self._new.compute())
+        return Decisions(replace(problem, rate_limits=self._rate_limits), frozen=self._rule)
 
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and hasattr(Decisions, name):

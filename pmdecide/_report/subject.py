@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pmdecide._decisions.frozen import Promise
 from pmdecide._decisions.left_out import LeftOutPredictions
 from pmdecide._decisions.predictions import Predictions
 from pmdecide._decisions.problem import Problem
@@ -48,11 +49,15 @@ class Subject:
         problem: The problem and its solution.
         given_truth: The true classes, if the user passed them.
         notes: What there is to say about the batch as a whole.
+        promise: What the policy behind the decisions promised when it was frozen, if there is one.
+        has_drifted: Whether the batch is no mix of the training classes.
     """
 
     problem: Problem
     given_truth: Column | None = None
     notes: tuple[str, ...] = ()
+    promise: Promise | None = None
+    has_drifted: bool = False
 
     @property
     def n_rows(self) -> int:
@@ -97,7 +102,7 @@ class Subject:
         """What the decisions cost; None if there are no rows."""
         if not self.n_rows:
             return None
-        return Evaluation(self.problem, self.cases, reweight=self._can_be_reweighted())
+        return Evaluation(self.problem, self.cases, self._can_be_reweighted(), promise=self.promise)
 
     @cached_property
     def actions(self) -> list[Action]:

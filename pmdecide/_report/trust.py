@@ -54,9 +54,16 @@ class Trust:
         """The verdict, which is also the style of its card."""
         subject = self._subject
         loses_to_a_constant = self._has_enough_outcomes and _beats_the_rule(subject.rivals.best_constant)
-        if loses_to_a_constant or _GRAVE_TOPICS.intersection(self.doubts):
+        if loses_to_a_constant or subject.has_drifted or _GRAVE_TOPICS.intersection(self.doubts):
             return "stop"
-        if self.doubts or self.better_policies or self.promise == "broken" or subject.notes:
+        has_grown_dearer = subject.evaluation is not None and subject.evaluation.as_promised is False
+        if (
+            self.doubts
+            or self.better_policies
+            or self.promise == "broken"
+            or subject.notes
+            or has_grown_dearer
+        ):
             return "care"
         return "good" if self.checked else "unknown"
 

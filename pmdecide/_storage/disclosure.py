@@ -14,11 +14,12 @@ _FEW = f"fewer than {FEWEST_ROWS} distinct rows"
 _MOST_SHARE_OF_ONE_ROW = 0.8  # of a class's weight; with more, the class's mean is all but that row
 
 
-def refuse_to_give_rows_away(fitted: FittedModel) -> None:
+def refuse_to_give_rows_away(fitted: FittedModel, may_hold_rows: bool) -> None:
     assert fitted.summary is not None
     cause = next(_causes(fitted), None)
     if cause is not None:
-        with_rows = "" if fitted.dataset is None else ", or `training_rows=True` to put in all the rows"
+        has_the_choice = may_hold_rows and fitted.dataset is not None
+        with_rows = ", or `training_rows=True` to put in all the rows" if has_the_choice else ""
         raise ValueError(
             f"{cause} If whoever gets the file may see those rows, pass `allow_few_rows=True` to `save`{with_rows}."
         )

@@ -10,6 +10,7 @@ from typing import BinaryIO
 import h5py
 import numpy as np
 
+from pmdecide._decisions.frozen import FrozenRule
 from pmdecide._files import replacing
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.stored import Group
@@ -17,6 +18,7 @@ from pmdecide._storage import netcdf
 from pmdecide._storage.disclosure import refuse_to_give_rows_away
 from pmdecide._storage.fit import fit_from_stored, fit_to_stored
 from pmdecide._storage.migration import migrated
+from pmdecide._storage.policy import policy_from_stored, policy_to_stored
 from pmdecide._storage.version_1 import read_version_1
 
 FORMAT = 2
@@ -25,21 +27,32 @@ FORMAT = 2
 _INCOMPLETE = (ValueError, LookupError, TypeError, AttributeError, AssertionError, FloatingPointError)
 
 
-def save(fitted: FittedModel, path: str | os.PathLike[str], with_rows: bool, allow_few_rows: bool) -> None:
+def save(
+    fitted: FittedModel,
+    path: str | os.PathLike[str],
+    with_rows: bool,
+    allow_few_rows: bool,
+    rule: FrozenRule | None = None,
+) -> None:
+    """A fit, and any frozen `rule` that rests on it."""
     if not (with_rows or allow_few_rows):
-        refuse_to_give_rows_away(fitted)
+        refuse_to_give_rows_away(fitted, may_hold_rows=rule is None)
     header = Group(attributes={"pmdecide_format": FORMAT, "pmdecide_version": version("pmdecide")})
     root = header | fit_to_stored(fitted, with_rows)
+    if rule is not None:
+        root |= Group(children={"policy": policy_to_stored(rule)})
     with replacing(path) as scratch:
         netcdf.write(root, scratch)
 
 
-def load(path: str | os.PathLike[str]) -> FittedModel:
+def load(path: str | os.PathLike[str]) -> tuple[FittedModel, FrozenRule | None]:
     shown = repr(os.fspath(path))
     with Path(path).expanduser().open("rb") as stream:
         root = _read(stream, shown)
     with _refusing_incomplete(shown):
-        return fit_from_stored(root)
+        fitted = fit_from_stored(root.without_child("policy"))
+        policy = root.children.get("policy")
+        return fitted, None if policy is None else policy_from_stored(policy, fitted.classes)
 
 
 def _read(stream: BinaryIO, shown: str) -> Group:

@@ -13,11 +13,7 @@ from pmdecide._data.screening import anonymous
 from pmdecide._decisions.prevalence_shift import ClassMix
 from pmdecide._decisions.usual_mix import training_mix
 from pmdecide._diagnostics.findings import examine
-from pmdecide._math.transforms import PowerTransform
-from pmdecide._models.design import Design
 from pmdecide._models.fitted import FittedModel
-from pmdecide._models.gaussian.stored import density_from_stored, density_to_stored
-from pmdecide._models.novelty import NoveltyDetector
 from pmdecide._models.registry import model_from_stored
 from pmdecide._models.sampling import Sampling
 from pmdecide._models.stored import Group, Json, Variable, coordinates
@@ -25,6 +21,12 @@ from pmdecide._models.stored_parts import fences_from_stored, fences_to_stored, 
 from pmdecide._storage.arviz_copy import arviz_copy
 from pmdecide._storage.codec import decode, encode
 from pmdecide._storage.spec import spec_from_stored, spec_to_stored
+from pmdecide._storage.watching import (
+    novelty_from_stored,
+    novelty_to_stored,
+    profile_from_stored,
+    profile_to_stored,
+)
 
 
 def fit_to_stored(fitted: FittedModel, with_rows: bool) -> Group:
@@ -42,6 +44,8 @@ def fit_to_stored(fitted: FittedModel, with_rows: bool) -> Group:
         children["novelty"] = novelty_to_stored(
             fitted.novelty, fitted.classes[fitted.summary.class_counts > 0]
         )
+    if fitted.profile is not None and not with_rows:
+        children["profile"] = profile_to_stored(fitted.profile, fitted.schema)
     if with_rows:
         children["training_rows"] = dataset_to_stored(fitted.training_rows("`training_rows=True`"))
     elif fitted.dataset is not None or fitted.stored_check is not None:
@@ -64,14 +68,16 @@ def fit_from_stored(root: Group) -> FittedModel:
     model = parts["model"] | Group(children={"trace": root.without_child("fit")})
     rows = parts.get("training_rows")
     check = group.optional_setting("check", list)
+    summary = summary_from_stored(parts["summary"], schema)
     return FittedModel(
         spec=spec_from_stored(Group(group.setting("spec", dict))),
         model=model_from_stored(model, schema, classes),
         sampling=sampling_from_stored(Group(group.setting("sampling", dict))),
-        summary=summary_from_stored(parts["summary"], schema),
+        summary=summary,
         dataset=None if rows is None else dataset_from_stored(rows, schema, classes),
         notes=tuple(group.setting("notes", list)),
-        stored_novelty=novelty_from_stored(parts["novelty"], schema) if "novelty" in parts else None,
+        stored_novelty=novelty_from_stored(parts["novelty"], schema, summary) if "novelty" in parts else None,
+        stored_profile=profile_from_stored(parts["profile"]) if "profile" in parts else None,
         stored_check=None if check is None else check_from_stored(check),
         stored_mix=mix_from_stored(parts["usual_mix"]) if "usual_mix" in parts else None,
     )
@@ -202,25 +208,6 @@ def census_from_stored(group: Group, schema: Schema) -> Census:
         levels_by_class=by_column("levels_by_class", "class", "level"),
         pooled=by_column("pooled", "level"),
     )
-
-
-def novelty_to_stored(detector: NoveltyDetector, seen_classes: pd.Index) -> Group:
-    """`seen_classes` are those that have training rows."""
-    design = detector.design
-    settings = {"numeric": design.numeric.tolist(), "limit": encode(float(detector.limit))}
-    if isinstance(design.transform, PowerTransform):
-        settings["logged"] = design.transform.logged.tolist()
-    labels = coordinates(seen_classes, "seen_class") | coordinates(design.names, "feature", "feature_bis")
-    fences = fences_to_stored(design.fences, design.schema)
-    return Group(settings, labels) | density_to_stored(detector.density, "seen_class") | fences
-
-
-def novelty_from_stored(group: Group, schema: Schema) -> NoveltyDetector:
-    logs = PowerTransform.of_logs(group.positions("logged")) if "logged" in group.settings else None
-    fences = fences_from_stored(group)
-    design = Design(schema, group.positions("numeric"), np.empty(0, int), transform=logs, fences=fences)
-    density = density_from_stored(group, "seen_class")
-    return NoveltyDetector(design, density, decode(group.settings["limit"]))
 
 
 def dataset_to_stored(dataset: Dataset) -> Group:

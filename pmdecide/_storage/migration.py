@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from pmdecide._math.arrays import Floats
+from pmdecide._math.tail import NORMAL_DOF
 from pmdecide._models.stored import Group, Json, Variable
+from pmdecide._models.watching.novelty import FAR_SHARE
 from pmdecide._storage.codec import decode, encode
 
 type Record = dict[str, Any]
@@ -149,7 +151,15 @@ def _summary(census: Record) -> Group:
 
 
 def _novelty(envelope: Record) -> Group:
-    settings = {"numeric": envelope["design"]["numeric"].tolist(), "limit": envelope["limit"]}
+    """Version 1 took a row for far beyond the one-in-a-million contour, stretched by a limit. One knot keeps that."""
+    settings = {
+        "numeric": envelope["design"]["numeric"].tolist(),
+        "levels": False,
+        "scale": float(envelope["limit"]),
+        "dof": NORMAL_DOF,
+        "knots": [float(-np.log(1e-6))],
+        "surprisals": [float(-np.log(FAR_SHARE))],
+    }
     return Group(settings) | _density(envelope["shape"], "seen_class")
 
 

@@ -15,11 +15,12 @@ from pmdecide._data.features import LARGEST_VALUE, Block
 from pmdecide._data.levels import MISSING
 from pmdecide._data.schema import IS_BLANK, IS_FILLED
 from pmdecide._decisions.measuring.outcomes import ImaginedOutcomes, rows_at_once
+from pmdecide._decisions.prevalence import some_rows
 from pmdecide._decisions.problem import Problem
 from pmdecide._math.arrays import Floats, Ints
-from pmdecide._math.blocks import for_blocks, rows_per_block
+from pmdecide._math.blocks import for_blocks, in_parallel, rows_per_block, slices
 from pmdecide._math.kernels import with_margins
-from pmdecide._math.risk import risks_of
+from pmdecide._math.risk import first_least, risks_of
 from pmdecide._math.sequential import added_evidence
 from pmdecide._models.blanks import is_tick_box
 from pmdecide._models.feature_density import FeatureDensity
@@ -27,6 +28,8 @@ from pmdecide._models.fitted import FittedModel
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._models.simulation import density_of
 from pmdecide._types import Label
+
+_ROWS_FOR_A_SHARE = 1000
 
 
 class _Findings(NamedTuple):
@@ -148,10 +151,9 @@ def _value_of_one(
 def _value_of_panel(
     problem: Problem, predictions: ModelPredictions, columns: Sequence[Label], missing: Ints
 ) -> Floats:
-    """By quasi-Monte Carlo. Where a blank is evidence, an unmeasured column may turn out to be blank."""
+    """By quasi-Monte Carlo."""
     fitted = predictions.fitted
-    blank_features = [fitted.schema.blank_feature_of(column) for column in columns]
-    features = list(dict.fromkeys([*columns, *(name for name in blank_features if name is not None)]))
+    features = _with_blank_features(fitted, columns)
     model = fitted.model.roughly()
     values = np.empty(len(missing))
 
@@ -165,6 +167,34 @@ def _value_of_panel(
 
     for_blocks(integrate, len(missing), rows_at_once(fitted, features), problem.progress_label("Measuring"))
     return values
+
+
+def share_that_hangs_on(problem: Problem, predictions: ModelPredictions, column: Label) -> float:
+    """The share of rows that should get another action, were a column's cells replaced by their unknown true values."""
+    fitted = predictions.fitted
+    if fitted.model.density is None:
+        return np.nan
+    sample = some_rows(problem.n_rows, _ROWS_FOR_A_SHARE)
+    without = fitted.schema.without(predictions.rows.take(sample), [column])
+    features = _with_blank_features(fitted, [column])
+    model = fitted.model.roughly()
+
+    def total(part: slice) -> float:
+        outcomes = ImaginedOutcomes(fitted, model, without.block(part), features)
+        before = outcomes.probabilities(())
+        joint = before * added_evidence(before, outcomes.probabilities(features)).transpose(1, 0, 2)
+        joint = joint.reshape(len(joint), -1)
+        row_of_outcome = sample[part].repeat(joint.shape[1] // len(sample[part]))
+        is_changed = first_least(problem.costs.risks(joint, row_of_outcome)) != problem.wanted[row_of_outcome]
+        return float(joint.sum(axis=0) @ is_changed)
+
+    return sum(in_parallel(total, slices(len(sample), rows_at_once(fitted, features)))) / len(sample)
+
+
+def _with_blank_features(fitted: FittedModel, columns: Sequence[Label]) -> list[Label]:
+    """Where a blank is evidence, an unmeasured column may turn out to be blank."""
+    blank_features = [fitted.schema.blank_feature_of(column) for column in columns]
+    return list(dict.fromkeys([*columns, *(name for name in blank_features if name is not None)]))
 
 
 def _savings(problem: Problem, rows: Ints, joint: Floats) -> Floats:

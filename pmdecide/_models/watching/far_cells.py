@@ -16,21 +16,16 @@ from pmdecide._math.outliers import LEAST_VALUES, USUAL_SLIPS, open_fences, quan
 from pmdecide._math.transforms import PowerTransform
 from pmdecide._models.design import Design
 
-# Real tails are heavier than any model's, so limits are stretched until they leave room for twice the
+# Real tails are heavier than any model's, so fences are stretched until they leave room for twice the
 # squared distance that all but this share of the training rows stay within.
-FARTHEST_SHARE = 0.01
+_FARTHEST_CELLS_SHARE = 0.002
 _ROOM = 2.0
 _TAIL = 1e-4  # the probability that some cell of a row is far, were all columns truly normal
-_FARTHEST_CELLS_SHARE = 0.002  # smaller, since each of many columns may have a long tail of its own
+_MOST_SHARE_OF_SLIPS = 0.02
 _STEPS_FROM_ZERO = 1.5  # a column that comes within one step of zero, as counts do, may well reach it
 _LEAST_VALUES_FOR_LOGS = 20  # fewer do not show how near to zero a column comes
 _LEAST_LOG_GAIN = 2.0  # in log likelihood; without this much, a column keeps its own units
 _LARGEST_LOG = 700.0  # its exponential is finite, and that of its negative is positive
-
-
-def limit_for(remoteness: Floats, share: float = FARTHEST_SHARE) -> float:
-    """The factor on a squared distance that leaves room for training rows of this `remoteness`."""
-    return max(1.0, _ROOM * float(np.quantile(remoteness, 1 - share, method="lower")))
 
 
 def watching(design: Design, rows: LabelledBlock) -> Design:
@@ -76,7 +71,7 @@ def _clear_of_zero(x: Floats) -> Bools:
 
 def _without_slips(x: Floats) -> Floats:
     """Each feature winsorised, so that a few slips at either end count as its ordinary extremes."""
-    share = min(USUAL_SLIPS / x.shape[1], 2 * FARTHEST_SHARE)
+    share = min(USUAL_SLIPS / x.shape[1], _MOST_SHARE_OF_SLIPS)
     low, high = quantiles(x, share, 1 - share)
     return x.clip(low[:, None], high[:, None])
 
@@ -105,5 +100,6 @@ def _limits(x: Floats) -> Floats:
     reach[reach == 0] = np.inf  # constant in this sample, which says nothing of its other values
     offsets = np.nan_to_num(x - median[:, None])
     remoteness = np.maximum(-offsets / reach[0, :, None], offsets / reach[1, :, None]).max(axis=0) ** 2
-    below, above = reach * np.sqrt(limit_for(remoteness, _FARTHEST_CELLS_SHARE))
+    room = _ROOM * np.quantile(remoteness, 1 - _FARTHEST_CELLS_SHARE, method="lower")
+    below, above = reach * np.sqrt(max(room, 1.0))
     return np.array([median - below, median + above])

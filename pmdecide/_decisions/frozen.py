@@ -1,0 +1,118 @@
+"""A rule that no longer depends on the batch or the training rows that it came from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from pmdecide._decisions.left_out import LeftOutPredictions
+from pmdecide._decisions.loss import Loss
+from pmdecide._decisions.loss_table import OrderedCosts
+from pmdecide._decisions.prevalence import TargetPrevalence
+from pmdecide._decisions.problem import Problem
+from pmdecide._decisions.rate_limits import Limit
+from pmdecide._decisions.scoring.cases import Cases
+from pmdecide._decisions.scoring.promise import mean_cost
+from pmdecide._math.arrays import Floats
+from pmdecide._math.assignment import central_prices
+from pmdecide._models.predictions import ModelPredictions
+from pmdecide._types import Label
+
+_CLOSED = 1e30  # the price of an action that has no place at all; it is finite in single precision
+_LEAST_ROWS_TO_REWEIGHT = 30
+
+
+class Promise(NamedTuple):
+    """The mean `cost` per row that a rule was expected to have, from `low` to `high`, on so many rows."""
+
+    cost: float
+    low: float
+    high: float
+    n_rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenRule:
+    """Each row gets the action of least risk, plus surcharges, plus price.
+
+    Attributes:
+        classes: The model's.
+        loss: The costs.
+        prevalence: What the rule assumes.
+        unmeasured: The columns that it does without.
+        limits: The limits on rates, for which the `surcharges` `(A, K)` stand.
+        prices: Of a place in each action, `(A,)`, which stand for a capacity.
+        promise: What it was to cost; None if it was frozen on no rows.
+    """
+
+    classes: pd.Index
+    loss: Loss
+    prevalence: TargetPrevalence
+    unmeasured: tuple[Label, ...]
+    limits: tuple[Limit, ...]
+    surcharges: Floats
+    prices: Floats
+    promise: Promise | None
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        predictions = model_behind(problem)
+        prevalence = problem.target_prevalence
+        return cls(
+            classes=predictions.classes,
+            loss=problem.loss,
+            prevalence=prevalence if prevalence.shares is None else replace(prevalence, source="stated"),
+            unmeasured=predictions.unmeasured,
+            limits=() if problem.rate_limits is None else problem.rate_limits.limits,
+            surcharges=np.zeros(problem.costs.fixed.shape)
+            if problem.surcharges is None
+            else problem.surcharges,
+            prices=_prices(problem),
+            promise=_promise(problem),
+        )
+
+    def solve(self, predictions: ModelPredictions) -> Problem:
+        frame = predictions.rows.frame
+        actions, costs = self._ordered_costs.evaluated(predictions.index, frame)
+        problem = Problem.of(predictions, self.loss, actions, costs, self.prevalence, frame)
+        charges = self.surcharges + self.prices[:, None]
+        return problem.surcharged(charges) if charges.any() else problem
+
+    @cached_property
+    def _ordered_costs(self) -> OrderedCosts:
+        return self.loss._costs.oriented_by(self.classes).in_class_order(self.classes)
+
+
+def model_behind(problem: Problem) -> ModelPredictions:
+    """Refused unless the decisions could be made again for other rows."""
+    predictions = problem.predictions
+    whole = predictions.whole if isinstance(predictions, LeftOutPredictions) else predictions
+    if not isinstance(whole, ModelPredictions):
+        raise TypeError(
+            "A policy needs a model of the features, and these decisions come from probabilities alone. "
+            "Use `fit.decide(rows, loss)`."
+        )
+    if problem.paid is not None:
+        raise TypeError("A replay cannot be frozen. Save the fit, and call its `pathway` on each new batch.")
+    return whole
+
+
+def _prices(problem: Problem) -> Floats:
+    if not problem.has_capacity:
+        return np.where(problem.places > 0, 0.0, _CLOSED)
+    is_open = problem.places > 0
+    prices = np.full(len(is_open), _CLOSED)
+    chosen = (np.cumsum(is_open) - 1)[problem.chosen]
+    prices[is_open] = central_prices(problem.charged_risks[is_open], chosen)
+    return prices
+
+
+def _promise(problem: Problem) -> Promise | None:
+    if not problem.n_rows:
+        return None
+    cost, low, high = mean_cost(
+        problem, Cases.of(problem), reweight=problem.n_rows >= _LEAST_ROWS_TO_REWEIGHT
+    )
+    return Promise(float(cost), float(low), float(high), problem.n_rows)
