@@ -75,6 +75,7 @@ nav:
   - Hand over:
       - report.md
       - saving.md
+      - service.md
       - scikit-learn.md
   - Understand:
       - theory.md

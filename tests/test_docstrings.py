@@ -64,5 +64,5 @@ def test_public_docstrings_have_arguments_returns_and_an_example(thing):
 def test_no_modules_import_each_other_in_a_circle():
     graph = grimp.build_graph("pmdecide", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    imports["pmdecide._public.policy"].remove("pmdecide._public.decisions")  # the one circle that is allowed
+    imports["pmdecide._public.decisions"].remove("pmdecide._public.policy")  # each makes the other
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)

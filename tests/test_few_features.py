@@ -151,6 +151,7 @@ def test_discriminants_and_left_out_rows_have_the_same_calibration():
     np.testing.assert_allclose(fitted.decide_left_out().probabilities["ill"], expected, atol=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:These rows have changed")
 def test_measuring_saves_what_it_promises():
     fitted = fit(echoes(0, 3000), pmd.Auto())
     new = echoes(1, 100_000)

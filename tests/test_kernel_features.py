@@ -217,7 +217,9 @@ def test_many_rows_on_dask_give_what_they_give_in_memory():
     in_memory = pmd.fit(data, "state")
     assert excess_log_loss(in_memory, new, p) < 0.01
     on_dask = pmd.fit(dd.from_pandas(data, 3), "state")
-    assert np.allclose(on_dask.predict_proba(new), in_memory.predict_proba(new), atol=1e-6)
+    assert np.allclose(
+        on_dask.predict_proba(new), in_memory.predict_proba(new), atol=1e-4
+    )  # single precision
 
 
 def test_the_pymc_model_peaks_at_the_mean_of_the_draws(fit):

@@ -69,6 +69,7 @@ def test_a_category_against_enumeration():
 
 @pytest.mark.parametrize("model", [pmd.Gaussian("diagonal"), None], ids=repr)
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:These rows have changed")
 def test_values_are_coherent(model, seed):
     train = with_lakes(fish(seed))
     train["x0"] = np.exp(train["x0"] - 10)
@@ -94,7 +95,7 @@ def skewed_patients(n, seed):
 
 def saved_by_real_outcomes(fit, new, feature):
     """The mean value of measuring, and each row's saving once its real value is known."""
-    before, after = fit.decide(new.assign(**{feature: np.nan}), TRIAGE), fit.decide(new, TRIAGE).risks
+    before, after = fit.decide(new, TRIAGE, unmeasured=feature), fit.decide(new, TRIAGE).risks
     kept = after.to_numpy()[np.arange(len(new)), after.columns.get_indexer(before.actions)]
     return before.value_of_measuring(feature).mean(), kept - after.min(axis=1)
 
@@ -123,6 +124,7 @@ def test_measuring_needs_a_feature_and_its_model():
 
 
 @pytest.mark.parametrize("model", [pmd.Gaussian("full"), None], ids=repr)
+@pytest.mark.filterwarnings("ignore:These rows have changed")
 def test_an_explanation_can_be_followed_step_by_step(model):
     fit, new = pmd.fit(TRAIN, "kind", model), TRAIN.assign(x2=np.nan)
     decisions = fit.decide(new, COSTS, prevalence=STATED)

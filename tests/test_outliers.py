@@ -52,6 +52,7 @@ def test_one_far_cell_among_many_columns_is_enough(tmp_path):
         assert [flag.partition("check ")[2] for flag in flags(copy, new)] == ["'noise7'", "'income'", ""]
 
 
+@pytest.mark.filterwarnings("ignore:These rows have changed")
 def test_a_batch_of_high_values_or_a_count_of_zero_is_not_far():
     table = patients(2000).assign(visits=np.random.default_rng(0).geometric(0.3, 2000))
     fit = pmd.fit(table, "state", pmd.Gaussian(), draws=5)

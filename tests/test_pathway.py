@@ -48,7 +48,7 @@ def best_by_grid(covariance, tests):
     def options(done):
         found = {"stop": stopping}
         for test in set(tests) - done:
-            added = squared_distance(done | {test}) - squared_distance(done)
+            added = max(squared_distance(done | {test}) - squared_distance(done), 0.0)
             after = np.min(list(options(done | {test}).values()), axis=0)
             if_ill, if_well = (
                 np.interp(

@@ -57,7 +57,7 @@ def test_regions_show_what_decide_does(fit):
     shares = {"pike": 0.2, "bream": 0.5, "carp": 0.3}
     ax = plots.decision_regions(fit, COSTS, features=["x2", "x0"], prevalence=shares, uncertainty=False)
     rows = fish().assign(x1=np.nan, pond=None, year=1)
-    actions = fit.decide(rows, COSTS, prevalence=shares).actions
+    actions = fit.decide(rows, COSTS, prevalence=shares, unmeasured=["x1", "pond"]).actions
     names = [
         text.get_text()[7:] for text in ax.get_legend().get_texts() if text.get_text().startswith("decide")
     ]

@@ -124,7 +124,7 @@ def test_reports_from_threads_are_the_same_and_leave_the_users_style(decisions, 
 
 def test_another_thread_is_left_alone_while_a_picture_is_drawn(decisions, page, tmp_path, monkeypatch):
     began, may_go_on = threading.Event(), threading.Event()
-    draw = pictures.draw_policy_costs
+    draw = pictures.draw_own_policies
 
     def paused(*arguments):
         warn("The page says this itself.")
@@ -132,7 +132,7 @@ def test_another_thread_is_left_alone_while_a_picture_is_drawn(decisions, page, 
         may_go_on.wait(WAIT)
         return draw(*arguments)
 
-    monkeypatch.setattr(pictures, "draw_policy_costs", paused)
+    monkeypatch.setattr(pictures, "draw_own_policies", paused)
     with matplotlib.rc_context(), ThreadPoolExecutor(1) as pool:
         matplotlib.rcdefaults()
         before = process_state()

@@ -100,7 +100,7 @@ def test_regions_are_those_of_decide():
     regions, rows = fit.regions(COSTS, feature="x1"), fish().assign(x0=np.nan, x2=np.nan)
     assert len(regions) > 1
     found = regions["action"].to_numpy()[np.searchsorted(regions["high"], rows["x1"])]
-    assert (found == fit.decide(rows, COSTS).actions).all()
+    assert (found == fit.decide(rows, COSTS, unmeasured=["x0", "x2"]).actions).all()
 
 
 def test_a_calibrated_fit_has_the_same_odds_in_every_draw_however_they_are_asked_for():

@@ -68,6 +68,7 @@ def test_without_its_rows_a_fit_refuses_a_new_class_and_names_an_outlier(merging
 
 
 @pytest.mark.parametrize("step", [1, 200])
+@pytest.mark.filterwarnings("ignore:These rows have changed")
 def test_far_rows_are_judged_by_the_merged_rows_too(step, merging):
     rows = fish(sizes={"pike": 150, "bream": 100, "carp": 150}, separation=15).astype({"kind": "category"})
     train, test = with_gaps(rows[:150], 0.05), rows[150:].copy()

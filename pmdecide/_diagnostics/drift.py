@@ -27,6 +27,7 @@ _TRIFLE = 0.15  # in standard deviations; no smaller change is drift, however ce
 _MOST_LEVERAGE = 0.9  # a statistic that sets the mix all by itself cannot be tested against it
 _SUM_TO_ONE = 1e3  # the weight, in least squares, of the equation that the shares sum to one
 _MOST_REFITS = 20  # after so many columns, the others are judged by the last mix
+_NEARLY = 0.7  # a plainer statistic describes a column if it moves by this share of the greatest move
 _SEED = 0
 
 
@@ -148,15 +149,12 @@ class BatchTest:
         kinds = self._profile.kinds
         own = np.flatnonzero(self._involves([feature]) & (is_changed | self._is_used | (kinds == Kind.BLANK)))
         excess = self._residuals.excess[own]
-        for plainest in ([Kind.BLANK], [Kind.LOCATION, Kind.SPREAD, Kind.LEVEL, Kind.OTHER_LEVELS]):
-            failing = np.isin(kinds[own], plainest) & (excess > 1)
-            if failing.any():
-                # Of two levels that trade rows, the one that gains says more.
-                gains = np.isin(kinds[own], [Kind.LEVEL, Kind.OTHER_LEVELS]) & (
-                    self._residuals.effect[own] > 0
-                )
-                failing &= gains if (failing & gains).any() else True
-                return int(own[(excess * failing).argmax()])
+        is_failing = excess > min(1.0, _NEARLY * excess.max())
+        # Of two levels that trade rows, the one that gains says more.
+        gains = np.isin(kinds[own], [Kind.LEVEL, Kind.OTHER_LEVELS]) & (self._residuals.effect[own] > 0)
+        for is_plain in (kinds[own] == Kind.BLANK, gains, kinds[own] != Kind.PAIR):
+            if is_changed and (is_failing & is_plain).any():
+                return int(own[(excess * is_plain).argmax()])
         return int(own[excess.argmax()])
 
     def _in_words(self, statistic: int, feature: int) -> str:
@@ -193,9 +191,8 @@ class BatchTest:
         usual = profile.scores.inverse(scores)[feature, 0]
         direction = "higher" if self._residuals.effect[location] > 0 else "lower"
         typical = np.median(cells) if len(cells) else np.nan
-        if (
-            abs(typical - usual) < _TRIFLE * profile.scores.scale[feature] + TINY
-        ):  # as where most values are zero
+        is_hidden = abs(typical - usual) < _TRIFLE * profile.scores.scale[feature] + TINY
+        if is_hidden:  # as where most values are zero
             return f"is {direction} than expected"
         return f"is {direction}: typically {roughly(typical)}, where about {roughly(usual)} is expected"
 

@@ -42,8 +42,7 @@ class Drift(Displayed):
             )
         self._test = test
         self._predictions = predictions
-        self._unmeasured = predictions.unmeasured
-        self._problem = Problem.solve(predictions, loss, frame=predictions.rows.frame)
+        self._loss = loss
 
     @property
     def ok(self) -> bool:
@@ -90,10 +89,18 @@ class Drift(Displayed):
         return by_label(self._table)
 
     @cached_property
+    def _problem(self) -> Problem:
+        return Problem.solve(self._predictions, self._loss, frame=self._predictions.rows.frame)
+
+    @cached_property
     def _table(self) -> pd.DataFrame:
         columns = self._predictions.fitted.schema.columns
         changed = self._test.changed
-        others = [j for j, name in enumerate(columns) if j not in changed and name not in self._unmeasured]
+        others = [
+            j
+            for j, name in enumerate(columns)
+            if j not in changed and name not in self._predictions.unmeasured
+        ]
         moves = [self._test.move(j) for j in changed]
         moves += sorted((self._test.move(j) for j in others), key=lambda move: -move.size)
         actions = np.full(len(moves), np.nan)
@@ -111,7 +118,7 @@ class Drift(Displayed):
         )
 
     def _display(self) -> tuple[str, Sections]:
-        rows = f"these {self._problem.n_rows:,} rows"
+        rows = f"these {len(self._predictions.rows):,} rows"
         if self.ok:
             return f"No drift: {rows} could be a mix of the training classes", []
         lines = []

@@ -21,6 +21,7 @@ COMMANDS = [
     "honesty.py",
     "promises.py",
     "questions.py",
+    "service.py",
     "limits.py",
 ]
 

@@ -10,6 +10,7 @@ from pmdecide._data.dataset import SCREENING_SAMPLE_ROWS, Dataset, DataSource, D
 from pmdecide._data.features import Block
 from pmdecide._data.levels import MISSING
 from pmdecide._math.arrays import TINY, Floats, Ints
+from pmdecide._math.design_effect import design_effects
 from pmdecide._math.disclosure import FEWEST_ROWS, power_of_two_below
 from pmdecide._math.transforms import NormalScores
 
@@ -90,7 +91,10 @@ class Profile:
         values = self.values(_as_given(sample))
         weights = (sample.labels == np.arange(len(sample.classes))[:, None]) * sample.given_weights
         totals = weights.sum(axis=1)
-        sizes = np.minimum(totals**2 / ((weights**2).sum(axis=1) + TINY), summary.class_counts)
+        units = sample.with_units().units
+        assert units is not None
+        effects = design_effects(sample.given_weights, units.with_copies, sample.labels, len(totals))
+        sizes = np.minimum(totals / effects, summary.class_counts)
         sizes = np.maximum(sizes, np.sign(totals))
         variances = values.var(axis=1).astype(float)
         steps = power_of_two_below(
