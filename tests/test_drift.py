@@ -72,6 +72,16 @@ def test_a_swap_of_like_columns_shows_in_what_they_go_with(fit):
     assert "does not go with" in fit.drift(swapped).table["how"].iloc[0]
 
 
+def test_other_units_show_in_a_column_that_is_mostly_zero():
+    def with_debts(rows):
+        return rows.assign(debt=rows["income"] * (rows["noise"] > 1.2))
+
+    fit = pmd.fit(with_debts(loans(2000, 0)), "status", pmd.Gaussian(), draws=5)
+    batch = with_debts(loans(500, 1))
+    assert fit.drift(batch).ok
+    assert fit.drift(batch.assign(debt=batch["debt"] * 1000)).changed == ["debt"]
+
+
 def test_honest_batches_of_any_size_and_mix_pass(fit):
     rng = np.random.default_rng(0)
     batches = [

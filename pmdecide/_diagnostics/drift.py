@@ -183,8 +183,11 @@ class BatchTest:
         if len(cells) > 1 and cells.min() == cells.max():
             return f"is always {cells[0]:,.10g}"
         is_more = self._residuals.effect[statistic] > 0
-        if profile.kinds[statistic] == Kind.SPREAD and not self._location_fails(feature):
-            return f"varies {'more' if is_more else 'less'} than expected"
+        if not self._location_fails(feature):
+            if profile.kinds[statistic] == Kind.SPREAD:
+                return f"varies {'more' if is_more else 'less'} than expected"
+            if profile.kinds[statistic] == Kind.EXTREME:
+                return f"is far outside its usual range in {self._observed[statistic]:.0%} of rows"
         location = self._location_of(feature)
         scores = np.zeros((len(self._block.numbers), 1))
         scores[feature] = self._residuals.expected[location]

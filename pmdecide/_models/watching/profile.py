@@ -11,10 +11,11 @@ from pmdecide._data.features import Block
 from pmdecide._data.levels import MISSING
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.design_effect import design_effects
-from pmdecide._math.disclosure import FEWEST_ROWS, power_of_two_below
+from pmdecide._math.disclosure import FEWEST_ROWS, are_few, power_of_two_below
 from pmdecide._math.transforms import NormalScores
 
 _MOST_SCORE = 2.5  # normal scores are cut here, so that no few rows can move a mean
+_EXTREME_SCORE = 5.0  # only values well outside the training range have more
 _LEAST_LEVEL_SHARE = 0.02  # rarer levels count together
 _MOST_LEVELS = 20
 _LEAST_CORRELATION = 0.2  # of a pair that is watched, beyond what chance could give
@@ -32,6 +33,7 @@ class Kind(IntEnum):
     LEVEL = 3  # whether a cell has one common level
     OTHER_LEVELS = 4  # whether it has any other, a new one included
     PAIR = 5  # the product of two numbers' normal scores
+    EXTREME = 6  # whether a number is far out, which shows other units in a column that is mostly zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +67,11 @@ class Profile:
         scores = NormalScores.fit(block.numbers, np.ones(len(sample)))
         n_columns = len(sample.schema.columns)
         statistics = [(Kind.BLANK, feature, feature) for feature in range(n_columns)]
-        statistics += [(kind, j, j) for j in summary.varying for kind in (Kind.LOCATION, Kind.SPREAD)]
+        statistics += [
+            (kind, j, j) for j in summary.varying for kind in (Kind.LOCATION, Kind.SPREAD, Kind.EXTREME)
+        ]
         statistics += _level_statistics(summary, len(block.numbers), n_columns)
-        statistics += _pairs(_normal_scores(scores, block.numbers)[:_MOST_PAIRED_COLUMNS])
+        statistics += _pairs(_cut(_normal_scores(scores, block.numbers))[:_MOST_PAIRED_COLUMNS])
         kinds, features, details = np.array(statistics, int).reshape(-1, 3).T
         has_groups = sample.groups is not None
         worth = min(float(summary.class_counts.sum()) / summary.n_rows, 1.0) if has_groups else 1.0
@@ -89,6 +93,7 @@ class Profile:
 
     def _measured(self, sample: Dataset, summary: DataSummary) -> Self:
         values = self.values(_as_given(sample))
+        values[(self.kinds == Kind.EXTREME) & are_few(np.count_nonzero(values, axis=1))] = 0.0
         weights = (sample.labels == np.arange(len(sample.classes))[:, None]) * sample.given_weights
         totals = weights.sum(axis=1)
         units = sample.with_units().units
@@ -107,7 +112,8 @@ class Profile:
     def values(self, block: Block) -> Floats:
         """Each statistic in each row, `(S, n)`. A blank cell has a normal score of zero, and no level."""
         n_numeric = len(block.numbers)
-        scores = _normal_scores(self.scores, block.numbers)
+        uncut = _normal_scores(self.scores, block.numbers)
+        scores = _cut(uncut)
         values = np.empty((len(self.kinds), block.numbers.shape[1]), np.float32)
 
         def of_kind(kind: Kind) -> tuple[Ints, Ints, Ints]:
@@ -120,6 +126,8 @@ class Profile:
         values[positions] = scores[features]
         positions, features, _ = of_kind(Kind.SPREAD)
         values[positions] = np.abs(scores[features])
+        positions, features, _ = of_kind(Kind.EXTREME)
+        values[positions] = np.abs(uncut[features]) > _EXTREME_SCORE
         positions, features, partners = of_kind(Kind.PAIR)
         values[positions] = scores[features] * scores[partners]
         levels, level_features, codes = of_kind(Kind.LEVEL)
@@ -136,9 +144,11 @@ def _as_given(sample: Dataset) -> Block:
 
 
 def _normal_scores(scores: NormalScores, numbers: Floats) -> Floats:
-    if not len(numbers):
-        return numbers.astype(np.float32)
-    return np.nan_to_num(scores(numbers).clip(-_MOST_SCORE, _MOST_SCORE).astype(np.float32), copy=False)
+    return scores(numbers) if len(numbers) else numbers
+
+
+def _cut(scores: Floats) -> Floats:
+    return np.nan_to_num(scores.clip(-_MOST_SCORE, _MOST_SCORE).astype(np.float32), copy=False)
 
 
 def _level_statistics(summary: DataSummary, n_numeric: int, n_columns: int) -> list[tuple[Kind, int, int]]:
