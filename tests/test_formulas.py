@@ -137,3 +137,29 @@ def test_a_loss_of_formulas_is_data_that_needs_no_pymc():
 def test_bad_formulas_are_refused_by_name(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"5 * (HARM {sign} 2)" for sign in ("==", "!=", "<", "<=", ">", ">=")),
+        *("2 == HARM", "np.float64(2) < HARM", "ROWS['fee'] == HARM", "HARM == FEE", "5 if HARM else 1"),
+        *("np.where(HARM, 5, 1)", "np.log(HARM)", "np.maximum(HARM, 0)", "max(HARM, 0)", "np.sum(HARM)"),
+    ],
+)
+def test_comparisons_and_functions_are_refused_and_never_give_a_constant(text):
+    with pytest.raises(TypeError, match=r"Use `.clip`.*as a column"):
+        eval(text)
+
+
+def test_an_infinite_bound_is_no_bound():
+    np.testing.assert_allclose(costs_of((HARM - 9).clip(1, np.inf)), (ROWS["harm"] - 9).clip(1))
+    np.testing.assert_allclose(costs_of(HARM.clip(-np.inf, 9)), ROWS["harm"].clip(upper=9))
+
+
+def test_a_distribution_over_a_column_names_the_way_that_works():
+    share = pm.Beta.dist(2, 6)
+    with pytest.raises(TypeError, match="multiply by its inverse"):
+        share / pmd.column("harm")
+    np.testing.assert_allclose(costs_of(share * (1 / HARM)), 0.25 / ROWS["harm"])
+    np.testing.assert_allclose(costs_of(np.array([1.0, 5.0]) / HARM), 3 / ROWS["harm"])

@@ -1,9 +1,10 @@
 """Costs that vary by row, as arithmetic on columns. A formula is a tree of plain values, and never code."""
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "min": np.minimum,
     "max": np.maximum,
 }
+
+# NumPy's numbers and arrays do their arithmetic with a formula through these.
+_ARITHMETIC = {OPERATIONS[name]: name for name in OPERATIONS if name not in ("min", "max")}
 
 # The two leaves of a formula. The first has a column's name for its operand, and the second a Series.
 COLUMN = "column"
@@ -57,8 +61,7 @@ class Formula:
     _operation: str
     _operands: tuple[Any, ...]
 
-    # NumPy and pandas then leave their arithmetic with a formula to the formula.
-    __array_ufunc__ = None
+    # pandas then leaves its arithmetic with a formula to the formula.
     __pandas_priority__ = 5000
 
     def clip(self, lower: object = None, upper: object = None) -> "Formula":
@@ -75,8 +78,23 @@ class Formula:
             >>> (pmd.column("claim") - 500).clip(0, 10_000)
             min(max(claim − 500, 0), 10000)
         """
-        bounded = self if lower is None else _combined("max", self, lower)
-        return bounded if upper is None else _combined("min", bounded, upper)
+        bounded = self if _is_no_bound(lower, -np.inf) else _combined("max", self, lower)
+        return bounded if _is_no_bound(upper, np.inf) else _combined("min", bounded, upper)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: object) -> "Formula":
+        if ufunc not in _ARITHMETIC or method != "__call__" or options:
+            _refuse(f"go through `np.{ufunc.__name__}`")
+        return _combined(_ARITHMETIC[ufunc], *inputs)
+
+    # Python would answer these with one True or False for all rows, and the cost would be a constant.
+    def __eq__(self, other: object) -> NoReturn:
+        _refuse("be compared")
+
+    __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> NoReturn:
+        _refuse("be true or false")
 
     def __add__(self, other: object) -> "Formula":
         return _combined("+", self, other)
@@ -170,6 +188,7 @@ def column(name: Label) -> Formula:
     """
     if not is_name(name):
         raise TypeError("`column` takes the name of one column. A Series can be a cost as it is.")
+    _explain_to_pytensor()
     return Formula(COLUMN, (tidy(name),))
 
 
@@ -206,6 +225,32 @@ def terms(operand: object, read: Callable[[Formula], Floats]) -> list[Term]:
         (divisor,) = last
         return [Term(term.scale / divisor.scale, term.factor) for term in first]
     return [Term(a.scale * b.scale, _product(a.factor, b.factor)) for a in first for b in last]
+
+
+def _is_no_bound(bound: object, infinity: float) -> bool:
+    return bound is None or (isinstance(bound, Real) and float(bound) == infinity)
+
+
+def _refuse(what: str) -> NoReturn:
+    raise TypeError(
+        f"A formula cannot {what}: it takes only +, -, *, /, **, `abs` and `.clip(lower, upper)`. Use `.clip` for "
+        "a floor or a cap. For anything else, add the result to the rows as a column, and name it in `pmd.column`."
+    )
+
+
+def _explain_to_pytensor() -> None:
+    """PyTensor leaves `+`, `-` and `*` to a formula, but never `/`. So its error is made to give the way round."""
+    tensor = sys.modules.get("pytensor.tensor")  # slow to import, and already there if the user has PyMC
+    converter = getattr(tensor, "_as_tensor_variable", None)
+    if converter is not None and Formula not in converter.registry:
+        converter.register(Formula, _refuse_as_tensor)
+
+
+def _refuse_as_tensor(formula: Formula, *_: object, **__: object) -> NoReturn:
+    raise TypeError(
+        f"PyMC cannot take the formula {formula}. To divide a distribution by it, multiply by its inverse, as in "
+        "`share * (1 / pmd.column('amount'))`."
+    )
 
 
 def _product(first: Uncertain | None, second: Uncertain | None) -> Uncertain | None:
