@@ -1,5 +1,7 @@
 """Rates, groups, weights and partial truths, against pandas, SciPy and simulation."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -247,6 +249,48 @@ def test_other_selective_labels_are_seen_too(kind):
     assert result.policies.loc["always discharge", "cost"] == pytest.approx(
         20 * (rows["y"] == "ill").mean(), rel=0.06
     )
+
+
+def test_bounds_range_over_a_priced_class_that_no_label_has():
+    p = pd.DataFrame({"good": [0.9] * 50 + [0.2] * 50, "bad": [0.1] * 50 + [0.8] * 50})
+    loss = {"lend": {"good": 0, "fraud": 100, "bad": 5}, "refuse": {"good": 1, "fraud": 0, "bad": 0}}
+    policies = pmd.decide(p, loss).evaluate(["good"] * 50 + [None] * 50).policies
+    bounds = policies.loc["always lend", ["bound_low", "bound_high", "difference_bound_high"]]
+    assert bounds.tolist() == pytest.approx([0, 50, 50])
+
+
+@pytest.mark.parametrize("reweight", [True, False])
+@pytest.mark.parametrize("weighted", [True, False])
+def test_selective_labels_under_a_stated_prevalence_give_what_all_labels_would(reweight, weighted):
+    rows = patients(20_000, share=0.5)
+    loss = {"treat": {"well": 2, "ill": 1}, "go": {"well": 0, "ill": 6}}
+    decisions = true_decisions(rows, loss, prevalence=RARE)
+    weights = np.where(rows["y"] == "well", 3.0, 1.0) if weighted else None
+    whole = decisions.evaluate(rows["y"], weights=weights, reweight=reweight)
+    seen = rows["y"].where(decisions.actions == "treat")
+    result = decisions.evaluate(seen, weights=weights, reweight=reweight)
+    assert result.basis == "outcomes and model" and result.reweighted == reweight
+    np.testing.assert_allclose(result.policies["cost"], whole.policies["cost"], rtol=0.04)
+    np.testing.assert_allclose(result.prevalence, whole.prevalence, atol=0.01)
+    if reweight:
+        assert result.promise["realised"] == pytest.approx(whole.by_action.loc["treat", "realised"], rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::pmdecide.DataWarning")
+def test_bounds_for_a_stated_population_hold_for_every_way_to_fill_in_the_labels():
+    rows = pd.DataFrame({"x": [3.0, -1.0, 2.5, 0.5, 4.0, 1.0], "y": ["ill", None, "well", None, "ill", None]})
+    harm = pd.Series([5.0, 9, 6, 4, 8, 7])
+    loss = {"treat": {"well": 2, "ill": 1, "odd": 3}, "go": {"well": 0, "ill": harm, "odd": 30}}
+    decisions = true_decisions(rows, loss, prevalence=RARE)
+    line = decisions.evaluate(rows["y"]).policies.loc["this rule"]
+    found = []
+    for labels in product(["well", "ill", "odd"], repeat=3):
+        y = rows["y"].fillna(dict(zip([1, 3, 5], labels, strict=True)))
+        paid = pd.Series([(loss[action][k] + 0 * harm)[i] for i, (action, k) in enumerate(zip(decisions.actions, y, strict=True))])  # fmt: skip
+        odd = (y == "odd").mean()
+        found.append((paid.groupby(y).mean() * pd.Series({"well": 0.9 * (1 - odd), "ill": 0.1 * (1 - odd), "odd": odd})).sum())  # fmt: skip
+    assert line["bound_low"] == pytest.approx(min(found))
+    assert max(found) <= line["bound_high"] <= 1.05 * max(found)
 
 
 def test_a_report_on_selective_labels_makes_no_plain_comparison(tmp_path):

@@ -75,19 +75,29 @@ class TargetPrevalence:
         return cls._from_shares(_keyed_by_class(as_pandas(prevalence)), predictions.classes)
 
     @classmethod
-    def estimated(cls, predictions: Predictions) -> Self:
-        """Infer the prevalence from the unlabelled rows themselves.
+    def estimated(
+        cls, predictions: Predictions, labels: Ints | None = None, counts: Floats | None = None
+    ) -> Self:
+        """Infer the prevalence from the rows themselves, which count once each or as `counts` `(n,)` say.
 
         The rows are a mixture of the classes, whose weights are the unknown. The likelihood is that of
         Saerens, Latinne and Decaestecker (2002). The draws also carry the uncertainty of the model.
+
+        `labels` `(n,)` are the classes that are known, and negative elsewhere. Which rows have one may depend on
+        their features (Rubin, 1976).
         """
         n_classes = len(predictions.classes)
         # Under equal shares, each row's probabilities are proportional to its likelihoods.
         equal_shares = np.full(n_classes, 1 / n_classes)
-        shares, log_covariance = fitted_shares(predictions.probabilities(equal_shares))
+        likelihoods = predictions.probabilities(equal_shares)
+        in_doubt = np.ones(len(predictions.index)) if counts is None else counts
+        if labels is not None:
+            likelihoods = np.where(labels >= 0, labels == np.arange(n_classes)[:, None], likelihoods)
+            in_doubt = in_doubt * (labels < 0)
+        shares, log_covariance = fitted_shares(likelihoods, counts)
         if count_draws(predictions) > 1 and len(predictions.index):
             # Other parameters would give other expected counts, and the estimate would follow them.
-            count_covariance = _covariance_of_expected_counts(predictions, shares)
+            count_covariance = _covariance_of_expected_counts(predictions, shares, in_doubt)
             log_covariance = log_covariance + log_covariance @ count_covariance @ log_covariance
         draws = share_draws(shares, log_covariance, DRAWS, np.random.default_rng(SEED))
         return cls("estimated from these rows", shares, draws)
@@ -121,8 +131,8 @@ def some_rows(n_rows: int, most: int) -> Ints:
     return np.sort(np.random.default_rng(SEED).choice(n_rows, most, replace=False))
 
 
-def _covariance_of_expected_counts(predictions: Predictions, shares: Floats) -> Floats:
-    """How the expected number of rows in each class varies over the model's draws, `(K, K)`."""
+def _covariance_of_expected_counts(predictions: Predictions, shares: Floats, weights: Floats) -> Floats:
+    """How each class's expected total of the rows' `weights` `(n,)` varies over the model's draws, `(K, K)`."""
     n_classes = len(predictions.classes)
     n_rows = len(predictions.index)
     n_draws = count_draws(predictions)
@@ -130,7 +140,8 @@ def _covariance_of_expected_counts(predictions: Predictions, shares: Floats) -> 
     block_size = rows_per_block(n_classes * n_draws, DRAW_BLOCK_CELLS, least=LEAST_DRAW_BLOCK_ROWS)
     counts = np.zeros((n_classes, n_draws))
     for block in slices(len(sample), block_size):
-        counts += predictions.probability_draws(sample[block], shares, joint=True).sum(axis=1, dtype=float)
+        rows = sample[block]
+        counts += weights[rows] @ predictions.probability_draws(rows, shares, joint=True)
     return np.cov(counts * (n_rows / len(sample)))
 
 

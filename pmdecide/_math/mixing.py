@@ -20,19 +20,21 @@ def reweighted(probabilities: Floats, ratio: Floats) -> Floats:
     return weights
 
 
-def fitted_shares(likelihoods: Floats) -> tuple[Floats, Floats]:
+def fitted_shares(likelihoods: Floats, counts: Floats | None = None) -> tuple[Floats, Floats]:
     """The shares `(K,)` behind `likelihoods` `(K, n)`, and the covariance `(K, K)` of their logarithms.
 
     They are the mode and the curvature of the posterior in log odds, under a flat prior on the shares.
     That mode is the posterior mean where the rows' classes are certain, and where they say nothing.
 
     The likelihood is the one that Saerens, Latinne and Decaestecker (2002) maximise by EM. Here the
-    mode is found by Newton's method, with each step a relative change in the shares.
+    mode is found by Newton's method, with each step a relative change in the shares. Each row counts
+    once, or as often as `counts` `(n,)` say.
     """
-    n_classes, n_rows = likelihoods.shape
+    n_classes = len(likelihoods)
+    n_rows = likelihoods.shape[1] if counts is None else counts.sum()
     shares = np.full(n_classes, 1 / n_classes)
     for _ in range(_MOST_NEWTON_STEPS):
-        information = _information(likelihoods, shares)
+        information = _information(likelihoods, shares, counts)
         covariance = _constrained_inverse(information, shares)
         # Responsibilities sum to one, so these are each class's expected rows, and one more from the prior.
         expected_counts = information.sum(axis=1)
@@ -45,13 +47,14 @@ def fitted_shares(likelihoods: Floats) -> tuple[Floats, Floats]:
     return shares / shares.sum(), covariance
 
 
-def _information(likelihoods: Floats, shares: Floats) -> Floats:
+def _information(likelihoods: Floats, shares: Floats, counts: Floats | None) -> Floats:
     """Minus the Hessian `(K, K)` of the log posterior, for relative changes in the shares."""
     n_classes, n_rows = likelihoods.shape
 
     def from_rows(rows: slice) -> Floats:
         responsibilities = reweighted(likelihoods[:, rows], shares[:, None])
-        return responsibilities @ responsibilities.T
+        counted = responsibilities if counts is None else responsibilities * counts[rows]
+        return counted @ responsibilities.T
 
     from_prior = np.eye(n_classes)
     blocks = slices(n_rows, rows_per_block(n_classes))

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from pmdecide._data.levels import MISSING
 from pmdecide._decisions.constants import SEED
 from pmdecide._decisions.prevalence import TargetPrevalence, sample_size, some_rows
 from pmdecide._decisions.problem import Problem
@@ -52,13 +53,15 @@ class Expected:
         """The `policies` are for the rows of the `cases`."""
         row_prevalence = problem.target_prevalence
         probabilities = problem.probabilities
-        if reweight:
-            row_prevalence = TargetPrevalence.estimated(problem.predictions)
+        has_labels = bool((cases.labels >= 0).any())
+        # A stated prevalence is the population's. Missing labels follow that of the rows at hand.
+        if reweight or (has_labels and row_prevalence.source == "stated"):
+            row_prevalence = _own_prevalence(problem, cases)
             probabilities = problem.predictions.probabilities(row_prevalence.shares)
         memberships = _with_labels(probabilities[:, cases.rows], cases.labels, len(cases.classes))
         row_shares = memberships @ cases.weights / cases.weights.sum()
         reweighting = Reweighting.of(problem.target_prevalence, row_shares) if reweight else None
-        is_sample = reweight or bool((cases.labels >= 0).any())
+        is_sample = reweight or has_labels
         most_rows = sample_size(len(cases.classes))
         return cls(problem, cases, policies, memberships, row_prevalence, reweighting, is_sample, most_rows)
 
@@ -267,6 +270,15 @@ class Expected:
                     in_cell = (actions == action) * (1.0 if scale is None else scale)
                     means += (in_cell @ masses) * draws
         return means
+
+
+def _own_prevalence(problem: Problem, cases: Cases) -> TargetPrevalence:
+    """The mix of the model's classes among the cases, from those with a label and those without together."""
+    labels = np.full(problem.n_rows, MISSING)
+    labels[cases.rows] = cases.labels
+    counts = np.zeros(problem.n_rows)
+    counts[cases.rows] = cases.counts * (cases.labels < len(problem.predictions.classes))
+    return TargetPrevalence.estimated(problem.predictions, labels, counts)
 
 
 def _with_labels(probabilities: Floats, labels: Ints, n_classes: int) -> Floats:

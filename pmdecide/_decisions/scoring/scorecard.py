@@ -41,22 +41,21 @@ class Scorecard:
         self._all_policies = policies
         has_label = cases.labels >= 0
         self.basis = self._basis(cases, has_label)
-        # Selective labels do not show the rows' own mix of classes, from which to reweight.
-        is_stated = problem.target_prevalence.source == "stated"
-        self.reweighted = reweight and is_stated and self.basis != "outcomes and model"
-
-        self.truth = None
-        if has_label.any():
-            labelled = cases if has_label.all() else cases.take(np.flatnonzero(has_label))
-            self.truth = Truth.of(labelled, problem.target_prevalence if self.reweighted else None)
-        self.cases = self.truth.cases if self.truth is not None and self.basis == "outcomes" else cases
+        self.reweighted = reweight and problem.target_prevalence.source == "stated"
         self.n_unlabelled = int(np.count_nonzero(~has_label))
+
+        labelled = cases.take(np.flatnonzero(has_label)) if self.n_unlabelled else cases
+        self.cases = labelled if self.basis == "outcomes" else cases
         self.policies = policies.take(self.cases.rows)
+        self.truth: Truth | None = None
         self.estimator: Realised | Expected
-        if self.truth is not None and self.basis == "outcomes":
+        if self.basis == "outcomes":
+            self.truth = Truth.of(labelled, problem.target_prevalence if self.reweighted else None)
             self.estimator = Realised(self.truth, self.policies, problem.progress_label("Evaluating"))
         else:
             self.estimator = Expected.of(problem, cases, self.policies, self.reweighted)
+            if len(labelled):
+                self.truth = Truth.of_a_part(labelled, self.estimator.reweighting)
 
     def _basis(self, cases: Cases, has_label: Bools) -> Basis:
         if not has_label.any():
@@ -88,7 +87,7 @@ class Scorecard:
         if self.problem.rate_limits is not None:
             columns["within_limits"] = self._within_limits()
         if self.basis == "outcomes and model":
-            columns |= cost_bounds(self.cases, self.policies)._asdict()
+            columns |= cost_bounds(self.problem, self.cases, self.policies, self.reweighted)._asdict()
             columns["basis"] = self.basis
         return pd.DataFrame(columns, pd.Index(self.policies.names, name="policy", tupleize_cols=False))
 

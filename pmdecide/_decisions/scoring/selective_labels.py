@@ -6,8 +6,11 @@ Such *selective labels* (Lakkaraju and others, 2017) do not stand for all rows.
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
+from pmdecide._decisions.costs import Costs
+from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.scoring.cases import Cases
 from pmdecide._decisions.scoring.policies import THIS_RULE, Policies
 from pmdecide._math.arrays import TINY, Bools, Floats, Ints
@@ -53,21 +56,49 @@ def _depends_on_action(has_label: Bools, actions: Ints, level: float) -> bool:
     return bool(2 * tails.min() < level / len(taken))
 
 
-def cost_bounds(cases: Cases, policies: Policies) -> Bounds:
-    """Whatever the classes of the rows without a label are (Manski, 1990)."""
+def cost_bounds(problem: Problem, cases: Cases, policies: Policies, reweighted: bool) -> Bounds:
+    """Whichever of the classes that the loss prices the rows without a label have (Manski, 1990)."""
+    costs = _costs_under_every_class(problem, cases)
+    every_class = np.arange(costs.fixed.shape[1])[:, None]
+    is_possible = (cases.labels < 0) | (cases.labels == every_class)
     shares = cases.weights / (cases.weights.sum() + TINY)
-    # A labelled row has its own class in every line.
-    possible_classes = np.where(cases.labels >= 0, cases.labels, np.arange(len(cases.classes))[:, None])
+    stated = problem.prevalence if reweighted else None
 
     def possible_costs(policy: int) -> Floats:
         paid = policies.paid_by(policy)
-        return cases.costs.of(policies.actions[policy], possible_classes) + (0.0 if paid is None else paid)
+        return costs.of(policies.actions[policy], every_class) + (0.0 if paid is None else paid)
+
+    def least(values: Floats) -> float:
+        """A floor under the mean of `values` `(K, m)`, each row's at its class."""
+        if stated is not None:
+            # The stated classes count by their stated shares. Any others keep their share of the rows.
+            floors = [_least_class_mean(values[k], k, cases) for k in range(len(stated))]
+            values = np.where(every_class < len(stated), stated @ floors, values)
+        return float(values.min(axis=0, where=is_possible, initial=np.inf) @ shares)
 
     rule_costs = possible_costs(THIS_RULE)
     ends = []
     for policy in range(len(policies)):
-        costs = possible_costs(policy)
-        differences = costs - rule_costs
-        extremes = [costs.min(axis=0), costs.max(axis=0), differences.min(axis=0), differences.max(axis=0)]
-        ends.append(np.array(extremes) @ shares)
+        own = possible_costs(policy)
+        ends.append([least(own), 0.0 - least(-own), least(own - rule_costs), 0.0 - least(rule_costs - own)])
     return Bounds(*np.transpose(ends))
+
+
+def _costs_under_every_class(problem: Problem, cases: Cases) -> Costs:
+    """Under the cases' classes, and then any that neither the model nor a label has."""
+    others = problem.loss._other_classes(cases.classes)
+    if not len(others):
+        return cases.costs
+    priced = pd.Index([*cases.classes, *others], tupleize_cols=False)
+    _, costs = problem.loss._for_rows(priced, problem.predictions.index, problem.frame)
+    return costs.take(cases.rows)
+
+
+def _least_class_mean(values: Floats, k: int, cases: Cases) -> float:
+    """The least mean of `values` `(m,)` over the rows labelled k, joined by any of those without a label."""
+    members = np.flatnonzero(cases.labels == k)
+    unlabelled = np.flatnonzero(cases.labels < 0)
+    rows = np.append(members, unlabelled[values[unlabelled].argsort()])
+    weights = cases.weights[rows]
+    running_means = (values[rows] * weights).cumsum() / weights.cumsum()
+    return float(running_means[max(len(members) - 1, 0) :].min())

@@ -33,6 +33,15 @@ class Truth:
             )
         return cls(cases, Reweighting.of(stated, as_they_are.row_shares))
 
+    @classmethod
+    def of_a_part(cls, cases: Cases, reweighting: Reweighting | None) -> Self:
+        """Cases whose mix of classes is not that of all rows, and so take the `reweighting` of all."""
+        if reweighting is not None and not reweighting.factors[cases.labels].any():
+            raise ValueError(
+                "`truth` has only classes of which the stated population has none. Pass `reweight=False`."
+            )
+        return cls(cases, reweighting and reweighting.for_a_part())
+
     def take(self, kept: Ints) -> Self:
         """Some of the cases, each standing for as much as it does among all."""
         return type(self)(self.cases.take(kept), self.reweighting and self.reweighting.for_a_part())
