@@ -239,3 +239,50 @@ def test_limits_that_conflict_and_fits_without_rows_are_refused(tmp_path):
     fit.save(tmp_path / "fit.nc")
     with pytest.raises(ValueError, match="`at_most` needs the training rows"):
         pmd.load(tmp_path / "fit.nc").decide(GRID, at_most={("well", "ill"): 0.05})
+
+
+def chances(rows):
+    return pd.DataFrame({"well": 1 - chance_ill(rows["x"]), "ill": chance_ill(rows["x"])})
+
+
+def test_held_out_rows_need_every_label_and_may_name_their_column():
+    rows = patients(400)
+    p = chances(rows)
+
+    def decide(*held_out):
+        return pmd.decide(p, MILD, at_most={MISSED: 0.05}, held_out=(p, *held_out))
+
+    assert decide("y", rows).limits.equals(decide(rows["y"]).limits)
+    seen = rows["y"].where(rows["x"] > 1)
+    for truth in (seen, seen.dropna()):
+        with pytest.raises(ValueError, match=rf"no label for {seen.isna().sum()} rows.*random audit"):
+            decide(truth)
+    with pytest.raises(ValueError, match="table third"):
+        decide("y")
+
+
+def test_a_cost_on_a_column_that_is_no_feature_names_a_way_that_works():
+    rows = patients(400).assign(harm=5.0)
+    loss = MILD | {"discharge": {"well": 0, "ill": pmd.column("harm")}}
+    with pytest.raises(ValueError, match=r"only features.*held_out="):
+        KNOWN.decide(rows, loss, at_most={MISSED: 0.05})
+    p = KNOWN.predict_proba(rows)
+    by_column = pmd.decide(p, loss, data=rows, at_most={MISSED: 0.05}, held_out=(p, "y", rows))
+    assert by_column.actions.equals(
+        pmd.decide(p, MILD, at_most={MISSED: 0.05}, held_out=(p, rows["y"])).actions
+    )
+
+
+def test_a_limit_on_a_class_that_is_ruled_out_blames_the_prevalence():
+    with pytest.raises(ValueError, match="prevalence of 0"):
+        KNOWN.decide(GRID, MILD, prevalence={"ill": 0, "well": 1}, at_most={MISSED: 0.05})
+
+
+def test_a_limit_that_does_not_bind_changes_nothing_and_costs_nothing():
+    model = pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
+    loss = {"treat": {"well": 4, "ill": 1}, "go": {"well": 0, "ill": 6}, "refer": {"well": 1, "ill": 2}}
+    both = model.decide(GRID, loss, at_most={("refer", "ill"): 0.05, ("refer", "well"): 0.05})
+    idle, binding = (line for _, line in both.limits.sort_values("surcharge").iterrows())
+    assert idle["surcharge"] == idle["cost"] == 0 and idle["rate"] == idle["rate_without"]
+    assert binding["rate"] == pytest.approx(true_rate(both, *binding.name), abs=0.003)
+    assert 0.049 < binding["rate"] < 0.05

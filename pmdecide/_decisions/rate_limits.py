@@ -10,7 +10,7 @@ import pandas as pd
 
 from pmdecide._decisions.capacity import position_of
 from pmdecide._decisions.costs import Costs
-from pmdecide._math.arrays import Floats, Ints
+from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.neyman_pearson import Quota, allowed_count, least_surcharges, rows_needed
 from pmdecide._math.risk import INTERVAL, Cell, first_least
 from pmdecide._messages import counted, quoted
@@ -124,6 +124,12 @@ class RateLimits:
         )
         if found is not None:
             return found
+        for limit, name in zip(self.limits, self.names, strict=True):
+            if reference.probabilities[limit.k].max() <= TINY:  # then no surcharge can move a row
+                raise UnmetLimitsError(
+                    f"No rule can assure {name}: that class has a probability of 0 in every row, as under a "
+                    "prevalence of 0. Give it a share above 0, or drop the limit."
+                )
         remedy = "Loosen the limit, or use a model that is less sure of itself, such as the default one."
         if len(self.limits) > 1 or has_capacity:
             remedy = f"Loosen a limit, or add {'places or ' * has_capacity}an action for the unclear rows."

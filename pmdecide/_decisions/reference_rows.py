@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.frames import per_row
+from pmdecide._data.frames import is_name, named_or_given
 from pmdecide._data.labels import class_order, encode_labels
 from pmdecide._decisions.left_out import LeftOutPredictions
 from pmdecide._decisions.problem import Problem
@@ -15,7 +15,7 @@ from pmdecide._decisions.supplied import SuppliedPredictions
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.design_effect import design_effects
 from pmdecide._math.mixing import reweighted
-from pmdecide._messages import listed
+from pmdecide._messages import counted, listed, quoted
 from pmdecide._models.fitted import FittedModel
 from pmdecide._models.simulation import simulated_rows
 from pmdecide._types import Column, Label
@@ -92,13 +92,31 @@ def held_out_rows(
 ) -> ReferenceRows:
     """Another model's `predictions` for rows that it has not seen, in the order of `classes`."""
     order = class_order(predictions.classes.tolist(), classes, "`held_out`")
-    what = "the truth in `held_out`"
-    labels = encode_labels(per_row(truth, predictions.index, what), classes, "The truth in `held_out`")
+    labels = _held_out_labels(truth, frame, predictions.index, classes)
 
     def probabilities(prevalence: Floats | None) -> Floats:
         return predictions.probabilities(None if prevalence is None else prevalence[np.argsort(order)])[order]
 
     return ReferenceRows(predictions.index, frame, _by_class(labels, len(classes)), probabilities, "held out")
+
+
+def _held_out_labels(truth: Column, frame: pd.DataFrame | None, index: pd.Index, classes: pd.Index) -> Ints:
+    if frame is None and is_name(truth) and not isinstance(truth, tuple):
+        raise ValueError(
+            f"The truth in `held_out` names the column {quoted(truth)}. Pass the rows' table third in `held_out`, "
+            "or give the classes themselves."
+        )
+    column = named_or_given(truth, frame, index, "the truth in `held_out`", partial=True)
+    labels = encode_labels(column, classes, "The truth in `held_out`")
+    is_blank = labels < 0
+    if is_blank.any():
+        raise ValueError(
+            f"The truth in `held_out` has no label for {counted(int(is_blank.sum()), 'row')}, such as "
+            f"{quoted(index[is_blank.argmax()])}. If outcomes are seen only after some actions, the other rows hide "
+            "the very mistakes that a limit counts. Hold out rows that were all followed up, such as a random "
+            "audit. If labels are missing purely by chance, drop those rows."
+        )
+    return labels
 
 
 def own_rows(problem: Problem) -> ReferenceRows:
@@ -131,9 +149,13 @@ def _refuse_unknown_costs(problem: Problem, reference: ReferenceRows) -> None:
     absent = [name for name in table.columns if name not in available]
     if table.has_series or absent:
         fault = f"they lack the column {listed(absent)}" if absent else "a Series belongs to one batch"
-        remedy = (
-            "pass their table third in `held_out`" if reference.source == "held out" else "train on it too"
-        )
+        remedy = "pass their table third in `held_out`"
+        if reference.source != "held out":
+            remedy = (
+                "name only features, since those rows have no other columns. For any other, set the limits on rows "
+                "that the model has not seen: `pmd.decide(model.predict_proba(rows), loss, data=rows, at_most=..., "
+                "held_out=(model.predict_proba(unseen), truth, unseen))`"
+            )
         raise ValueError(
             f"`at_most` needs the costs of the rows {reference.source}, but {fault}. Write each cost that varies "
             f"by row with `pmd.column`, and {remedy}."

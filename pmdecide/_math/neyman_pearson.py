@@ -73,6 +73,19 @@ def least_surcharges(
         *_, class_counts = by_class[quota.k]
         return bool(class_counts @ (first_least(charged(quota.k)) == quota.action) <= quota.allowed)
 
+    def without_idle_quotas(found: Floats) -> Floats:
+        """A quota that ends with no surcharge may have bid the others up on the way."""
+        nonlocal surcharges, prices
+        binding = [quota for quota in quotas if found[quota.action, quota.k] > 0]
+        if not 0 < len(binding) < len(quotas):
+            return found
+        lower = least_surcharges(risks, probabilities, counts, binding, prices_under)
+        if lower is None:
+            return found
+        surcharges = lower
+        prices = prices_under(lower)
+        return lower if all(map(is_kept, quotas)) else found
+
     overbid = _CLEARANCE
     for round_number in range(_MOST_ROUNDS):
         earlier = surcharges.copy()
@@ -87,7 +100,7 @@ def least_surcharges(
         prices = prices_under(surcharges)
         has_settled = round_number > 0 and (surcharges >= earlier * (1 - overbid)).all()
         if has_settled and all(map(is_kept, quotas)):
-            return surcharges
+            return without_idle_quotas(surcharges)
         overbid = min(overbid * _OVERBID_GROWTH, _MOST_OVERBID)
     return None
 

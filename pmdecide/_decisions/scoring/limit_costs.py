@@ -23,7 +23,11 @@ def limits_table(problem: Problem) -> pd.DataFrame:
     if rate_limits is None or problem.surcharges is None:
         return pd.DataFrame(index=index, columns=_COLUMNS, dtype=float)
 
-    freed = [problem.limited_by(rate_limits.without(position)) for position in range(len(limits))]
+    # A limit with no surcharge changes nothing. Solving again would show only the search's own slack.
+    freed = [
+        problem.limited_by(rate_limits.without(position)) if problem.surcharges[action, k] else problem
+        for position, (action, k, _) in enumerate(limits)
+    ]
     lines = []
     for limit, without, costs in zip(limits, freed, _extra_costs(problem, freed), strict=True):
         assert without.surcharges is not None
