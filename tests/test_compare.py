@@ -131,3 +131,34 @@ def test_bad_rules_are_refused_by_name(rival, message):
         pmd.compare({"model": true_decisions(ROWS), "today": rival}, ROWS["y"])
     with pytest.raises(TypeError, match="by name"):
         pmd.compare([true_decisions(ROWS), rival], ROWS["y"])
+
+
+@pytest.mark.parametrize("other_is_a_series", [True, False])
+def test_plain_actions_give_the_same_costs_in_any_order(other_is_a_series):
+    rows = ROWS.reset_index(drop=True).sample(frac=1, random_state=0)
+    listed, other = by_thresholds(0, 1, rows).tolist(), by_thresholds(1, 2, rows)
+    rules = {"listed": listed, "other": other if other_is_a_series else other.to_numpy()}
+    expected = {"listed": costs_of(listed, rows).mean(), "other": costs_of(other, rows).mean()}
+    for order in (rules, dict(reversed(rules.items()))):
+        assert pmd.compare(order, rows["y"], loss=TRIAGE).policies["cost"].to_dict() == pytest.approx(
+            expected
+        )
+
+
+def test_another_loss_keeps_the_capacity_and_the_limits():
+    first = true_decisions(ROWS, capacity={"treat": 60}, at_most={("discharge", "ill"): 0.1})
+    rules = {"first": first} | {action: [action] * len(ROWS) for action in TRIAGE}
+    other = {"wait": {"ill": 9, "well": 0}} | dict(reversed(TRIAGE.items()))
+    policies = pmd.compare(rules, ROWS["y"], loss=other).policies
+    assert policies.index[~policies["within_capacity"]].tolist() == ["treat"]
+    assert policies.index[~policies["within_limits"]].tolist() == ["discharge"]
+
+
+def test_errors_name_remedies_that_compare_can_take():
+    plain = {"a": by_thresholds(0, 1), "b": by_thresholds(1, 2)}
+    with pytest.raises(ValueError, match=r"`rows\['x'\]` in its place"):
+        pmd.compare(plain, ROWS["y"], loss=TRIAGE | {"refer": {"well": abs(pmd.column("x")), "ill": 4}})
+    with pytest.raises(ValueError, match=r"`rows\['y'\]`"):
+        pmd.compare(plain, "y", loss=TRIAGE)
+    with pytest.raises(ValueError, match=r"'b' lacks rows.*on the same rows"):
+        pmd.compare({"a": true_decisions(ROWS), "b": true_decisions(ROWS[:9])})

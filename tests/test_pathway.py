@@ -253,3 +253,35 @@ def test_bad_tests_are_refused_by_name(tests, message):
     rows.loc[3, "b"] = np.nan
     with pytest.raises((TypeError, ValueError), match=message):
         model.pathway(rows, TRIAGE, tests).replay()
+
+
+@pytest.mark.parametrize("first_is_a_replay", [True, False])
+def test_replays_without_the_truth_are_scored_on_every_result(first_is_a_replay):
+    model, covariance = known()
+    rows = people(200, covariance)
+    pathway = model.pathway(rows, TRIAGE, TESTS)
+    blind = (
+        pathway.replay([]) if first_is_a_replay else model.decide(rows, TRIAGE, unmeasured=["a", "b", "c"])
+    )
+    rules = {"none": blind, "scan": pathway.replay("scan"), "all": pathway.replay(list(TESTS))}
+    ill = expit(logit(SHARE) + (rows[SHIFTS.index] - SHIFTS / 2) @ SHIFTS).to_numpy()
+    costs = pmd.compare(rules).policies["cost"]
+    for (name, rule), price in zip(rules.items(), [0, 0.2, 0.73], strict=True):
+        table = pd.DataFrame(TRIAGE).T.loc[rule.actions]
+        assert costs[name] == pytest.approx((table["ill"] * ill + table["well"] * (1 - ill)).mean() + price)
+
+
+def test_a_replay_refuses_costs_that_would_give_a_result_away():
+    model, covariance = known()
+    loss = TRIAGE | {"discharge": {"well": 0, "ill": (10 * pmd.column("a")).clip(0)}}
+    pathway = model.pathway(people(20, covariance), loss, TESTS)
+    for tests in (None, [], "scan"):
+        with pytest.raises(ValueError, match="names 'a', which a test reveals"):
+            pathway.replay(tests)
+    assert pathway.replay("swab").tests["swab"].all()
+
+
+def test_a_test_may_not_take_the_name_of_the_route_without_one():
+    model, covariance = known()
+    with pytest.raises(ValueError, match=r"'no test'.*Rename"):
+        model.pathway(people(5, covariance), TRIAGE, {"no test": ("a", 0.1)})

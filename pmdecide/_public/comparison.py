@@ -11,12 +11,19 @@ from pmdecide._decisions.loss import LossLike
 from pmdecide._decisions.problem import Problem
 from pmdecide._decisions.scoring.calibration import net_benefit_table
 from pmdecide._decisions.scoring.cases import Cases
-from pmdecide._decisions.scoring.rivals import Rule, common_problem, curve_scores, policies_of
+from pmdecide._decisions.scoring.rivals import (
+    Rule,
+    common_problem,
+    curve_scores,
+    policies_of,
+    with_every_result,
+)
 from pmdecide._decisions.scoring.scorecard import Scorecard
 from pmdecide._messages import counted, quoted
 from pmdecide._public.decisions import Decisions
 from pmdecide._public.display import Displayed, Section, Sections
 from pmdecide._public.lazy import LazyDecisions
+from pmdecide._public.pathway import Replay
 from pmdecide._public.scorecard_display import population_sections, rivals_sections
 from pmdecide._types import Column, Label
 
@@ -112,7 +119,8 @@ def compare(
 ) -> Comparison:
     """Set several rules side by side, on the same rows and under one loss.
 
-    The first `Decisions` give the rows, any stated prevalence, and the model where one is needed.
+    The first `Decisions` give the rows, any stated prevalence, capacity and limits, and the model where one is
+    needed. That model sees every result that a pathway's replay hides.
 
     Args:
         rules: By name, `Decisions` or an action for each row, such as today's practice. A Series is matched by
@@ -141,6 +149,9 @@ def compare(
     if any(isinstance(rule, LazyDecisions) for rule in rules.values()):
         raise TypeError("`compare` needs the rows in memory. Call `.compute()` on the lazy decisions first.")
     read = {name: rule._problem if isinstance(rule, Decisions) else rule for name, rule in rules.items()}
-    problem = common_problem(read, truth, loss)
+    problem = common_problem(read, truth, loss, [weights, groups])
+    for rule in reversed(list(rules.values())):  # so that the first replay has the last word
+        if isinstance(rule, Replay):
+            problem = with_every_result(problem, rule._complete)
     cases = Cases.read(problem, truth, weights, groups)
     return Comparison(Scorecard(problem, cases, policies_of(read, problem), reweight), read)

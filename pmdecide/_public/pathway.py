@@ -37,8 +37,12 @@ class Replay(Decisions):
         0.1
     """
 
-    def __init__(self, problem: Problem, test_names: pd.Index, steps: Ints) -> None:
+    def __init__(
+        self, problem: Problem, test_names: pd.Index, steps: Ints, complete: ModelPredictions
+    ) -> None:
+        """`complete` are the predictions with no result hidden."""
         super().__init__(problem)
+        self._complete = complete
         self._test_names = test_names
         self._steps = steps
 
@@ -112,6 +116,8 @@ class Pathway(Displayed):
         clashes = self._names[positions(self._names, self._problem.actions) >= 0]
         if len(clashes):
             raise ValueError(f"{listed(clashes)} names both a test and an action. Rename the test.")
+        if _NO_TESTS in self._names.tolist():
+            raise ValueError(f"{_NO_TESTS!r} names the route of the rows that get none. Rename the test.")
 
     @property
     def next(self) -> pd.Series:
@@ -175,7 +181,7 @@ class Pathway(Displayed):
             names, _ = as_names(tests, self._names.tolist())
             fixed = list(dict.fromkeys(position_of(name, self._names, "test") for name in names))
         problem, steps = self._planner.replayed(fixed)
-        return Replay(problem, self._names, steps)
+        return Replay(problem, self._names, steps, self._planner.predictions)
 
     @cached_property
     def _plan(self) -> Plan:

@@ -167,6 +167,7 @@ class Planner:
             The decisions on what was revealed, and the step `(T, n)` at which each test was taken; 0 if never.
         """
         self._refuse_missing_results()
+        self._refuse_costs_on_hidden_results(fixed or ())
         steps = np.zeros((len(self.tests), self.problem.n_rows), int)
         for step, test in enumerate(fixed or (), start=1):
             steps[test] = step
@@ -197,6 +198,16 @@ class Planner:
         outlook = Outlook(self.problem.costs, predictions.probabilities(self.problem.prevalence))
         problem = replace(self.problem, predictions=predictions).with_outlook(outlook, None)
         return replace(self, problem=problem, predictions=predictions)
+
+    def _refuse_costs_on_hidden_results(self, given: Sequence[int]) -> None:
+        """The results of the tests that every row is `given` are not hidden."""
+        hidden = set(columns_of(self.tests)) - set(columns_of([self.tests[j] for j in given]))
+        named = [name for name in self.problem.loss._costs.columns if name in hidden]
+        if named:
+            raise ValueError(
+                f"The loss names {listed(named)}, which a test reveals, so a replay would act on results that it has "
+                "not paid for. Write the costs with columns that are known before any test, or drop that test."
+            )
 
     def _refuse_missing_results(self) -> None:
         for test, lacks in zip(self.tests, self.is_pending, strict=True):

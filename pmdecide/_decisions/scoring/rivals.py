@@ -1,12 +1,12 @@
 """The user's own rules, read for a comparison on one set of rows and one loss."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pmdecide._data.frames import as_series, named_or_given, reindexed
+from pmdecide._data.frames import as_series, is_name, named_or_given
 from pmdecide._data.levels import UNSEEN, distinct, levels_of, positions, recode, values_in_rows
 from pmdecide._decisions.loss import Loss, LossLike, as_loss
 from pmdecide._decisions.problem import Problem
@@ -14,24 +14,43 @@ from pmdecide._decisions.scoring.policies import Policies
 from pmdecide._decisions.supplied import SuppliedPredictions
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._messages import listed, quoted
+from pmdecide._models.predictions import ModelPredictions
 from pmdecide._types import Column, Label
 
 type Rule = Problem | Column
 """Decisions, or an action for each row."""
 
 
-def common_problem(rules: Mapping[Label, Rule], truth: Column | None, loss: LossLike | None) -> Problem:
-    """The rows, model and prevalence of the first decisions, under the loss that all rules are scored by."""
+def common_problem(
+    rules: Mapping[Label, Rule], truth: Column | None, loss: LossLike | None, others: Sequence[Column | None]
+) -> Problem:
+    """The rows, model, prevalence and constraints of the first decisions, under the loss that scores all rules.
+
+    `others` are the further arguments that have a value for each row.
+    """
     problems = {name: rule for name, rule in rules.items() if isinstance(rule, Problem)}
     if not problems:
-        return _problem_without_a_model(as_series(next(iter(rules.values()))).index, truth, loss)
+        return _problem_without_a_model(_index_of([*rules.values(), truth, *others]), truth, loss)
     first = next(iter(problems.values()))
     frame = next((one.frame for one in problems.values() if _has_columns_for(one, first)), None)
     loss = _shared_loss(problems) if loss is None else loss
     if loss is first.loss:
         return replace(first, frame=frame)
     priced = Problem.solve(first.predictions, loss, frame=frame)
-    return replace(priced, target_prevalence=first.target_prevalence, probabilities=first.probabilities)
+    priced = replace(priced, target_prevalence=first.target_prevalence, probabilities=first.probabilities)
+    return _with_constraints_of(first, priced)
+
+
+def with_every_result(problem: Problem, complete: ModelPredictions) -> Problem:
+    """For scoring only: with the probabilities of these `complete` rows, if they are its own rows and model.
+
+    Probabilities in which a result is hidden would take a rule that acts on that result for one that acts at random.
+    """
+    own = problem.predictions
+    is_same_model = isinstance(own, ModelPredictions) and own.fitted is complete.fitted
+    if not is_same_model or not own.index.equals(complete.index):
+        return problem
+    return replace(problem, predictions=complete, probabilities=complete.probabilities(problem.prevalence))
 
 
 def policies_of(rules: Mapping[Label, Rule], problem: Problem) -> Policies:
@@ -68,15 +87,49 @@ def curve_scores(rules: Mapping[Label, Rule], policies: Policies, problem: Probl
     return scores
 
 
+def _with_constraints_of(first: Problem, priced: Problem) -> Problem:
+    """For scoring only: with the capacity and the limits of `first` on those actions that both have."""
+    places = np.append(first.places, np.inf)
+    among_first = positions(priced.actions, first.actions)
+    priced = replace(priced, places=places[np.where(among_first >= 0, among_first, -1)])
+    if first.rate_limits is None:
+        return priced
+    moved = positions(first.actions, priced.actions)
+    limits = [limit._replace(action=int(moved[limit.action])) for limit in first.rate_limits.limits]
+    kept = tuple(limit for limit in limits if limit.action >= 0)
+    return replace(priced, rate_limits=replace(first.rate_limits, limits=kept))
+
+
+def _index_of(columns: Sequence[Column | None]) -> pd.Index:
+    """That of the first of the `columns` that has one for all rows. Those without one then go by position."""
+    for name in columns:
+        if name is not None and is_name(name) and not isinstance(name, tuple):
+            raise ValueError(
+                f"Actions alone come with no table, in which to find the column {quoted(name)}. Give its values, as "
+                f"in `rows[{quoted(name)}]`."
+            )
+    n_rows = len(as_series(columns[0]))
+    indexes = (column.index for column in columns if isinstance(column, pd.Series | pd.DataFrame))
+    return next((index for index in indexes if len(index) == n_rows), pd.RangeIndex(n_rows))
+
+
 def _has_columns_for(other: Problem, first: Problem) -> bool:
     return other.frame is not None and other.predictions.index.equals(first.predictions.index)
 
 
 def _rows_of(rule: Problem, problem: Problem, what: str) -> Ints:
     """Where each of the problem's rows stands among the rule's."""
-    own = pd.Series(np.arange(rule.n_rows), rule.predictions.index)
+    own = rule.predictions.index
     index = problem.predictions.index
-    return (own if own.index.equals(index) else reindexed(own, index, what)).to_numpy()
+    if own.equals(index):
+        return np.arange(rule.n_rows)
+    absent = index[~index.isin(own)]
+    if len(absent) or not own.is_unique:
+        fault = f"lacks rows {listed(absent)}" if len(absent) else "has repeats and differs from the rows'"
+        raise ValueError(
+            f"The index of {what} {fault}. Make all the decisions on the same rows, with the same index."
+        )
+    return own.get_indexer(index)
 
 
 def _read_actions(codes: Ints, values: list[Label], problem: Problem, what: str) -> Ints:
@@ -115,6 +168,12 @@ def _problem_without_a_model(index: pd.Index, truth: Column | None, loss: LossLi
     _, values = distinct(named_or_given(truth, None, index, "`truth`", partial=True))
     seen = pd.Index(levels_of(values, False, "`truth`"), tupleize_cols=False)
     oriented = as_loss(loss, seen)._oriented_by(seen)
+    if oriented._costs.columns:
+        name = quoted(oriented._costs.columns[0])
+        raise ValueError(
+            f"The loss names the column {name}, but actions alone come with no table. Write the cost with "
+            f"`rows[{name}]` in its place, or add `Decisions` that were made on the rows to the rules."
+        )
     classes = oriented._costs.numbers.columns
     even = np.full((len(classes), len(index), 1), 1 / len(classes))
     return Problem.solve(SuppliedPredictions(index, classes, (1, 1), even, None), oriented)
