@@ -95,3 +95,15 @@ def test_plots_say_what_they_lack(case):
     for plot in PLOTS:
         with pytest.raises(TypeError, match="takes decisions"):
             plot(case[0])
+
+
+def test_classes_may_be_tuples(tmp_path):
+    classes = pd.Index([("b", 2), ("a", 1)], tupleize_cols=False)
+    decisions = pmd.decide(pd.DataFrame([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7]], columns=classes))
+    truth = pd.Series([("b", 2), ("a", 1), ("b", 2)])
+    result = decisions.evaluate(truth)
+    for table in (result.calibration, result.net_benefit):
+        assert table.index.get_level_values("class").unique().tolist() == classes.tolist()
+    acting_on_all = plots.decision_curves(result).lines[1].get_ydata()
+    assert acting_on_all[0] == pytest.approx(1 / 3 - 2 / 3 / 99)
+    assert decisions.report(tmp_path / "page.html", truth).exists()

@@ -22,7 +22,7 @@ def calibration_table(probabilities: Floats, truth: Truth, classes: pd.Index) ->
     tables = [
         _calibration_of_class(probabilities[k][truth.cases.rows], k, truth) for k in range(len(classes))
     ]
-    return pd.concat(tables, keys=classes.tolist(), names=["class", "bin"])
+    return _stacked(tables, classes, "bin")
 
 
 def net_benefit_table(scores: Mapping[Label, Floats], masses: Floats, classes: pd.Index) -> pd.DataFrame:
@@ -46,7 +46,14 @@ def net_benefit_table(scores: Mapping[Label, Floats], masses: Floats, classes: p
         )
         for positive in (0, 1)
     ]
-    return pd.concat(tables, keys=classes.tolist(), names=["class", "threshold"])
+    return _stacked(tables, classes, "threshold")
+
+
+def _stacked(tables: list[pd.DataFrame], classes: pd.Index, inner: str) -> pd.DataFrame:
+    """A table for each class, as one. As keys of `pd.concat`, tuples would be spread over several levels."""
+    table = pd.concat(tables, keys=range(len(classes)), names=["class", inner])
+    labels = pd.Index(classes.tolist(), tupleize_cols=False)
+    return table.set_axis(table.index.set_levels([labels, table.index.levels[1]]))
 
 
 def _calibration_of_class(probability: Floats, k: int, truth: Truth) -> pd.DataFrame:
