@@ -309,6 +309,8 @@ def test_a_report_on_selective_labels_makes_no_plain_comparison(tmp_path):
         ({"weights": [-1] + [1] * 199}, "weight of row 206"),
         ({"weights": np.zeros(200)}, "All weights are zero"),
         ({"groups": [None] + [1] * 199}, "Row 206 has no value in `groups`"),
+        ({"groups": [1] * 200}, "one value in `groups`"),
+        ({"groups": [1] * 199 + [2], "weights": [1] * 199 + [0]}, "one value in `groups`"),
         ({"groups": [1, 2]}, "200 rows but 2 values"),
     ],
 )
@@ -316,3 +318,22 @@ def test_bad_arguments_are_refused_by_name(options, message):
     rows = patients(200)
     with pytest.raises(ValueError, match=message):
         true_decisions(rows, data=rows).evaluate("y", **options)
+
+
+@pytest.mark.parametrize("name", ["class", "action", "rows", "cost", "rate_low"])
+def test_groups_may_have_the_names_that_the_tables_use(name):
+    rows = patients(60)
+    by = pd.Series(["(missing)"] * 10 + [None] * 20 + ["north"] * 30, rows.index, name=name)
+    result = true_decisions(rows).evaluate(rows["y"], by=by)
+    sizes = result.by_group.reset_index().set_index(f"{name} group")["rows"]
+    assert sizes.to_dict() == {"(missing)": 10, "north": 30, "((missing))": 20}
+    assert len(result.rates_by_group.reset_index()) == 3 * 6
+
+
+def test_the_rows_of_one_subject_get_no_interval():
+    rows = patients(60)
+    result = true_decisions(rows).evaluate(
+        rows["y"], by=["b"] * 20 + ["a"] * 40, groups=[0] * 20 + [1, 2, 3, 4] * 10
+    )
+    assert result.by_group["cost_high"].isna().to_dict() == {"a": False, "b": True}
+    assert result.by_group["cost"].notna().all() and result.rates_by_group.loc["b", "rate_low"].isna().all()

@@ -16,6 +16,15 @@ from pmdecide._types import Column, Label
 
 MISSING_GROUP = "(missing)"
 
+# The tables' own columns and levels, which the groups' level must not share a name with.
+_FIGURES = ("cost", "difference", "rate", "predictive_value")
+_TAKEN_NAMES = {
+    "action",
+    "class",
+    "rows",
+    *(name + end for name in _FIGURES for end in ("", "_low", "_high")),
+}
+
 _MOST_GROUPS = 100
 _MOST_RATE_COLUMNS = 24  # more would not fit beside the costs; `rates` has them all
 
@@ -33,9 +42,8 @@ class ByGroup:
         names, codes = _read_groups(column)
         codes = codes[scorecard.cases.rows]
         present = np.flatnonzero(np.bincount(codes))
-        self.names = pd.Index(
-            [names[code] for code in present], name=column.name or "group", tupleize_cols=False
-        )
+        title = f"{column.name} group" if column.name in _TAKEN_NAMES else column.name or "group"
+        self.names = pd.Index([names[code] for code in present], name=title, tupleize_cols=False)
         members = [np.flatnonzero(codes == code) for code in present]
         self._scorecard = scorecard
         self._n_rows = [len(rows) for rows in members]
@@ -44,6 +52,7 @@ class ByGroup:
             raise ValueError(
                 "Some group in `by` has only classes of which the stated population has none. Pass `reweight=False`."
             )
+        self._is_one_subject = np.array([scorecard.cases.take(rows).are_one_group for rows in members])
         self._estimators = [scorecard.estimator.take(rows, len(members)) for rows in members]
 
     @cached_property
@@ -57,7 +66,7 @@ class ByGroup:
         cost = Interval(*np.transpose(lines))
         columns = {"rows": self._n_rows, **_columns("cost", cost)}
         columns |= _columns("difference", less_the_others(cost, self._shares))
-        table = pd.DataFrame(columns, self.names)
+        table = self._without_unfounded_intervals(pd.DataFrame(columns, self.names))
         cells = cell_index(self._scorecard)
         if len(cells) > _MOST_RATE_COLUMNS:
             return table
@@ -73,7 +82,15 @@ class ByGroup:
         columns = _columns("rate", self._rates.rate)
         columns |= _columns("difference", less_the_others(self._rates.rate, sizes))
         columns |= _columns("predictive_value", self._rates.predictive_value)
-        return pd.DataFrame(columns, cell_index(self._scorecard, self.names))
+        return self._without_unfounded_intervals(
+            pd.DataFrame(columns, cell_index(self._scorecard, self.names))
+        )
+
+    def _without_unfounded_intervals(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Rows that share one value of `groups` give no interval. The `table` has equally many lines for each group."""
+        lines = self._is_one_subject.repeat(len(table) // len(self.names))
+        table.loc[lines, table.columns.str.endswith(("_low", "_high"))] = np.nan
+        return table
 
     @cached_property
     def _rates(self) -> Rates:
@@ -112,4 +129,7 @@ def _read_groups(column: pd.Series) -> tuple[list[Label], Ints]:
             "`pd.cut(rows['age'], [0, 25, 50, 120])`."
         )
     names = levels_of(values, is_declared(column), "`by`")
-    return [*names, MISSING_GROUP], recode(codes, values, names) % (len(names) + 1)
+    for_blanks = MISSING_GROUP
+    while for_blanks in names:
+        for_blanks = f"({for_blanks})"
+    return [*names, for_blanks], recode(codes, values, names) % (len(names) + 1)

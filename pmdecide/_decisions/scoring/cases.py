@@ -126,6 +126,11 @@ class Cases:
         """The weights `(m,)`, scaled to sum to the number of rows that they are worth (Kish, 1965), groups aside."""
         return self.weights / np.average(self.units, weights=self.weights)
 
+    @property
+    def are_one_group(self) -> bool:
+        """Whether they all belong together, and so cannot show how groups vary."""
+        return self.groups is not None and bool(self.groups.min() == self.groups.max())
+
     @cached_property
     def are_independent(self) -> bool:
         """Whether `counts` say all that there is to say: there are no groups, and all units weigh the same."""

@@ -46,6 +46,11 @@ class Scorecard:
 
         labelled = cases.take(np.flatnonzero(has_label)) if self.n_unlabelled else cases
         self.cases = labelled if self.basis == "outcomes" else cases
+        if self.cases.are_one_group:
+            raise ValueError(
+                "The rows that are scored all have one value in `groups`, and one group cannot show how costs vary. "
+                "Give each subject its own value, or leave `groups` out."
+            )
         self.policies = policies.take(self.cases.rows)
         self.truth: Truth | None = None
         self.estimator: Realised | Expected
