@@ -60,7 +60,7 @@ def least_surcharges(
         prices_under: The price `(A,)` of a place in each action, under some surcharges.
     """
     scale = np.abs(risks).max(initial=TINY)
-    surcharges = np.zeros((len(risks), len(probabilities)))
+    surcharges: Floats = np.zeros((len(risks), len(probabilities)))
     prices = prices_under(surcharges)
     members = {quota.k: np.flatnonzero(counts[quota.k]) for quota in quotas}
     by_class = {k: (risks[:, rows], probabilities[:, rows], counts[k, rows]) for k, rows in members.items()}
