@@ -53,8 +53,8 @@ class Replay(Decisions):
         Examples:
             >>> model = pmd.known({"well": {"x": 0}, "ill": {"x": 2}}, covariances=1)
             >>> model.pathway(pd.DataFrame({"x": [3.0]}), tests={"scan": ("x", 0.1)}).replay().tests
-               scan
-            0     1
+            test  scan
+            0        1
         """
         return pd.DataFrame(self._steps.T, self._index, as_columns(self._test_names), copy=True)
 
