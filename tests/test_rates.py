@@ -1,5 +1,7 @@
 """Rates, groups, weights and partial truths, against pandas, SciPy and simulation."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -249,6 +251,48 @@ def test_other_selective_labels_are_seen_too(kind):
     )
 
 
+def test_bounds_range_over_a_priced_class_that_no_label_has():
+    p = pd.DataFrame({"good": [0.9] * 50 + [0.2] * 50, "bad": [0.1] * 50 + [0.8] * 50})
+    loss = {"lend": {"good": 0, "fraud": 100, "bad": 5}, "refuse": {"good": 1, "fraud": 0, "bad": 0}}
+    policies = pmd.decide(p, loss).evaluate(["good"] * 50 + [None] * 50).policies
+    bounds = policies.loc["always lend", ["bound_low", "bound_high", "difference_bound_high"]]
+    assert bounds.tolist() == pytest.approx([0, 50, 50])
+
+
+@pytest.mark.parametrize("reweight", [True, False])
+@pytest.mark.parametrize("weighted", [True, False])
+def test_selective_labels_under_a_stated_prevalence_give_what_all_labels_would(reweight, weighted):
+    rows = patients(20_000, share=0.5)
+    loss = {"treat": {"well": 2, "ill": 1}, "go": {"well": 0, "ill": 6}}
+    decisions = true_decisions(rows, loss, prevalence=RARE)
+    weights = np.where(rows["y"] == "well", 3.0, 1.0) if weighted else None
+    whole = decisions.evaluate(rows["y"], weights=weights, reweight=reweight)
+    seen = rows["y"].where(decisions.actions == "treat")
+    result = decisions.evaluate(seen, weights=weights, reweight=reweight)
+    assert result.basis == "outcomes and model" and result.reweighted == reweight
+    np.testing.assert_allclose(result.policies["cost"], whole.policies["cost"], rtol=0.04)
+    np.testing.assert_allclose(result.prevalence, whole.prevalence, atol=0.01)
+    if reweight:
+        assert result.promise["realised"] == pytest.approx(whole.by_action.loc["treat", "realised"], rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::pmdecide.DataWarning")
+def test_bounds_for_a_stated_population_hold_for_every_way_to_fill_in_the_labels():
+    rows = pd.DataFrame({"x": [3.0, -1.0, 2.5, 0.5, 4.0, 1.0], "y": ["ill", None, "well", None, "ill", None]})
+    harm = pd.Series([5.0, 9, 6, 4, 8, 7])
+    loss = {"treat": {"well": 2, "ill": 1, "odd": 3}, "go": {"well": 0, "ill": harm, "odd": 30}}
+    decisions = true_decisions(rows, loss, prevalence=RARE)
+    line = decisions.evaluate(rows["y"]).policies.loc["this rule"]
+    found = []
+    for labels in product(["well", "ill", "odd"], repeat=3):
+        y = rows["y"].fillna(dict(zip([1, 3, 5], labels, strict=True)))
+        paid = pd.Series([(loss[action][k] + 0 * harm)[i] for i, (action, k) in enumerate(zip(decisions.actions, y, strict=True))])  # fmt: skip
+        odd = (y == "odd").mean()
+        found.append((paid.groupby(y).mean() * pd.Series({"well": 0.9 * (1 - odd), "ill": 0.1 * (1 - odd), "odd": odd})).sum())  # fmt: skip
+    assert line["bound_low"] == pytest.approx(min(found))
+    assert max(found) <= line["bound_high"] <= 1.05 * max(found)
+
+
 def test_a_report_on_selective_labels_makes_no_plain_comparison(tmp_path):
     _, decisions, seen = seen_if_discharged(500, 0)
     text = page_text(decisions.report(tmp_path / "page.html", seen))
@@ -265,6 +309,8 @@ def test_a_report_on_selective_labels_makes_no_plain_comparison(tmp_path):
         ({"weights": [-1] + [1] * 199}, "weight of row 206"),
         ({"weights": np.zeros(200)}, "All weights are zero"),
         ({"groups": [None] + [1] * 199}, "Row 206 has no value in `groups`"),
+        ({"groups": [1] * 200}, "one value in `groups`"),
+        ({"groups": [1] * 199 + [2], "weights": [1] * 199 + [0]}, "one value in `groups`"),
         ({"groups": [1, 2]}, "200 rows but 2 values"),
     ],
 )
@@ -272,3 +318,22 @@ def test_bad_arguments_are_refused_by_name(options, message):
     rows = patients(200)
     with pytest.raises(ValueError, match=message):
         true_decisions(rows, data=rows).evaluate("y", **options)
+
+
+@pytest.mark.parametrize("name", ["class", "action", "rows", "cost", "rate_low"])
+def test_groups_may_have_the_names_that_the_tables_use(name):
+    rows = patients(60)
+    by = pd.Series(["(missing)"] * 10 + [None] * 20 + ["north"] * 30, rows.index, name=name)
+    result = true_decisions(rows).evaluate(rows["y"], by=by)
+    sizes = result.by_group.reset_index().set_index(f"{name} group")["rows"]
+    assert sizes.to_dict() == {"(missing)": 10, "north": 30, "((missing))": 20}
+    assert len(result.rates_by_group.reset_index()) == 3 * 6
+
+
+def test_the_rows_of_one_subject_get_no_interval():
+    rows = patients(60)
+    result = true_decisions(rows).evaluate(
+        rows["y"], by=["b"] * 20 + ["a"] * 40, groups=[0] * 20 + [1, 2, 3, 4] * 10
+    )
+    assert result.by_group["cost_high"].isna().to_dict() == {"a": False, "b": True}
+    assert result.by_group["cost"].notna().all() and result.rates_by_group.loc["b", "rate_low"].isna().all()
