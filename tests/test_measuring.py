@@ -163,3 +163,18 @@ def test_explaining_wide_rows_empty_rows_and_other_models():
     )
     with pytest.raises(ValueError, match="no row labelled 0"):
         supplied.explain(0)
+
+
+@pytest.mark.parametrize("features", ["ab", "abc"])
+def test_a_weak_panel_has_its_value_by_normal_theory(features):
+    model = pmd.known(
+        {"well": dict.fromkeys(features, 0), "ill": dict.fromkeys(features, 0.3)}, covariances=1
+    )
+    harm = np.tile([6.0, 4.0], 1500)
+    rows = pd.DataFrame(np.nan, range(3000), list(features)).assign(harm=harm)
+    loss = {"treat": {"well": 2, "ill": 1}, "go": {"well": 0, "ill": "harm"}}
+    value = model.decide(rows, loss).value_of_measuring({"both": ["a", "b"]})["both"]
+    gap = 0.3 * np.sqrt(2)
+    edge = np.log(2 / (harm - 1)) / gap
+    exact = stats.norm.cdf(edge + gap / 2) - (harm - 1) / 2 * stats.norm.cdf(edge - gap / 2)
+    np.testing.assert_allclose(value, exact, rtol=0.03)

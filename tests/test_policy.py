@@ -89,6 +89,14 @@ def test_a_price_fills_about_as_many_places_in_a_like_batch():
     assert low - 1e-4 <= threshold <= high + 1e-4
 
 
+def test_rivals_that_break_the_frozen_constraints_are_marked(fit, tmp_path):
+    decisions = fit.decide(NEW, **RULES["both"]).policy().decide(NEW)
+    rivals = decisions.evaluate("kind").policies
+    assert not rivals.loc["always keep", "within_capacity"] and rivals.loc["this rule", "within_capacity"]
+    assert not rivals.loc["always sell", "within_limits"] and rivals.loc["always ask", "within_limits"]
+    assert "as the price of a place" in decisions.report(tmp_path / "report.html").read_text("utf-8")
+
+
 def test_it_prints_its_thresholds_costs_and_charges(fit):
     plain = pmd.known({"well": 0, "ill": 2}, covariances=1).decide([[0.0]], SCREENING).policy()
     assert "'treat' if P(ill) is above 0.1" in repr(plain)

@@ -17,6 +17,7 @@ from pmdecide._decisions.scoring.cases import Cases
 from pmdecide._decisions.scoring.promise import mean_cost
 from pmdecide._math.arrays import Floats
 from pmdecide._math.assignment import central_prices
+from pmdecide._messages import quoted
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._types import Label
 
@@ -65,7 +66,7 @@ class FrozenRule:
             loss=problem.loss,
             prevalence=prevalence if prevalence.shares is None else replace(prevalence, source="stated"),
             unmeasured=predictions.unmeasured,
-            limits=() if problem.rate_limits is None else problem.rate_limits.limits,
+            limits=problem.limits,
             surcharges=np.zeros(problem.costs.fixed.shape)
             if problem.surcharges is None
             else problem.surcharges,
@@ -78,7 +79,24 @@ class FrozenRule:
         actions, costs = self._ordered_costs.evaluated(predictions.index, frame)
         problem = Problem.of(predictions, self.loss, actions, costs, self.prevalence, frame)
         charges = self.surcharges + self.prices[:, None]
-        return problem.surcharged(charges) if charges.any() else problem
+        if not charges.any() and not self.limits:
+            return problem
+        prices = self.prices if self.prices.any() else None
+        return replace(problem, frozen_limits=self.limits, frozen_prices=prices).surcharged(charges)
+
+    def charges_in_words(self) -> list[str]:
+        actions = self._ordered_costs.actions
+        lines = [
+            f"{self.surcharges[action, k]:.4g} on {quoted(actions[action])} for {quoted(self.classes[k])}, "
+            f"to keep that rate within {100 * rate:g}%"
+            for action, k, rate in self.limits
+        ]
+        for action, price in zip(actions, self.prices, strict=True):
+            if price >= _CLOSED:
+                lines.append(f"{quoted(action)} has no places")
+            elif price:
+                lines.append(f"{price:.4g} on {quoted(action)}, as the price of a place")
+        return lines
 
     @cached_property
     def _ordered_costs(self) -> OrderedCosts:

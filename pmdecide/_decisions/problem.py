@@ -14,7 +14,7 @@ from pmdecide._decisions.costs import Costs
 from pmdecide._decisions.loss import Loss, LossLike, as_loss
 from pmdecide._decisions.predictions import Predictions, count_draws
 from pmdecide._decisions.prevalence import TargetPrevalence
-from pmdecide._decisions.rate_limits import Outlook, RateLimits
+from pmdecide._decisions.rate_limits import Limit, Outlook, RateLimits
 from pmdecide._decisions.uncertain import DRAWS, resized_draws
 from pmdecide._math.arrays import TINY, Floats, Ints, Positions
 from pmdecide._math.assignment import cheapest_assignment, worth_of_a_place
@@ -43,6 +43,8 @@ class Problem:
         rate_limits: The limits on P(action | class), if there are any.
         surcharges: What is added to the costs, `(A, K)`, in choosing and in nothing else.
         paid: What each row's tests have cost, `(n,)`, if it had any.
+        frozen_limits: The limits that a policy's surcharges stand for.
+        frozen_prices: A policy's price `(A,)` of a place, which is part of its surcharges.
     """
 
     predictions: Predictions
@@ -59,6 +61,8 @@ class Problem:
     rate_limits: RateLimits | None = None
     surcharges: Floats | None = None
     paid: Floats | None = None
+    frozen_limits: tuple[Limit, ...] = ()
+    frozen_prices: Floats | None = None
 
     @classmethod
     def solve(
@@ -188,6 +192,10 @@ class Problem:
         if not self.has_capacity:
             return np.zeros(len(self.actions))
         return np.where(self.places > 0, worth_of_a_place(self.charged_risks, self.chosen), np.inf)
+
+    @property
+    def limits(self) -> tuple[Limit, ...]:
+        return self.frozen_limits if self.rate_limits is None else self.rate_limits.limits
 
     @property
     def n_rows(self) -> int:

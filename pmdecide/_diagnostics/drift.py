@@ -28,6 +28,7 @@ _MOST_LEVERAGE = 0.9  # a statistic that sets the mix all by itself cannot be te
 _SUM_TO_ONE = 1e3  # the weight, in least squares, of the equation that the shares sum to one
 _MOST_REFITS = 20  # after so many columns, the others are judged by the last mix
 _NEARLY = 0.7  # a plainer statistic describes a column if it moves by this share of the greatest move
+_MOST_EFFECT = 2.0
 _SEED = 0
 
 
@@ -59,6 +60,14 @@ def examined_rows(rows: FeatureTable) -> Ints:
         return np.arange(len(rows))
     edges = np.arange(most + 1) * len(rows) // most
     return np.random.default_rng(_SEED).integers(edges[:-1], edges[1:])
+
+
+def _binomial_deviance(first: Floats, n_first: float, second: Floats, n_second: float) -> Floats:
+    """The G statistic for two shares, of so many rows each (Sokal and Rohlf, 1981)."""
+    second = second.clip(0, 1)
+    pooled = (n_first * first + n_second * second) / (n_first + n_second)
+    divergences = [special.kl_div(p, pooled) + special.kl_div(1 - p, 1 - pooled) for p in (first, second)]
+    return 2 * np.maximum(n_first * divergences[0] + n_second * divergences[1], 0.0)
 
 
 class BatchTest:
@@ -122,7 +131,12 @@ class BatchTest:
         expected = means @ shares
         difference = self._observed - expected
         effect = difference / np.sqrt(self._variances + difference**2 / 4 + np.finfo(np.float32).eps)
-        error = np.sqrt(1 / self._n_rows + (shares**2 / profile.class_sizes[has_rows]).sum())
+        n_training = 1 / (shares**2 / profile.class_sizes[has_rows]).sum()
+        error = np.sqrt(1 / self._n_rows + 1 / n_training)
+        # A level that takes all rows, or none, is far clearer than its variance suggests.
+        levels = profile.kinds == Kind.LEVEL
+        deviance = _binomial_deviance(self._observed[levels], self._n_rows, expected[levels], n_training)
+        effect[levels] = np.sign(difference[levels]) * np.minimum(np.sqrt(deviance) * error, _MOST_EFFECT)
         studentised = np.abs(effect) / np.sqrt(1 - leverage)
         return _Residuals(
             expected, effect, studentised / np.hypot(_TRIFLE, self._critical * error), studentised**2
@@ -149,7 +163,7 @@ class BatchTest:
         kinds = self._profile.kinds
         own = np.flatnonzero(self._involves([feature]) & (is_changed | self._is_used | (kinds == Kind.BLANK)))
         excess = self._residuals.excess[own]
-        is_failing = excess > min(1.0, _NEARLY * excess.max())
+        is_failing = excess > min(1.0, _NEARLY * float(excess.max()))
         # Of two levels that trade rows, the one that gains says more.
         gains = np.isin(kinds[own], [Kind.LEVEL, Kind.OTHER_LEVELS]) & (self._residuals.effect[own] > 0)
         for is_plain in (kinds[own] == Kind.BLANK, gains, kinds[own] != Kind.PAIR):

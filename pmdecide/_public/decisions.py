@@ -391,7 +391,7 @@ class Decisions(Displayed):
         from pmdecide._report.document import write_report
         from pmdecide._report.subject import Subject
 
-        subject = Subject(self._problem, truth, self._notes, self._promise, self._has_drifted)
+        subject = Subject(self._problem, truth, self._notes, self._frozen, self._has_drifted)
         return write_report(subject, path, title)
 
     @property

@@ -3,9 +3,6 @@
 from os import PathLike
 from typing import cast
 
-import numpy as np
-import pandas as pd
-
 from pmdecide._data.frames import is_dask
 from pmdecide._decisions.frozen import FrozenRule
 from pmdecide._decisions.loss import Loss
@@ -23,7 +20,6 @@ from pmdecide._storage import file as storage
 from pmdecide._types import Column, Table
 
 _MOST_FEATURES_LISTED = 30
-_NEVER = 1e20  # a price from here on closes an action
 
 
 class Policy(Displayed):
@@ -145,7 +141,7 @@ class Policy(Displayed):
         sections: list[Section] = [
             ("The rule", self._rule_lines()),
             ("Costs, by true class", rule.loss._as_text().rename_axis(columns=None)),
-            ("Added to those costs in choosing", self._charge_lines()),
+            ("Added to those costs in choosing", rule.charges_in_words()),
             ("Prevalence", [shares_line(fitted.classes, shares)]),
             (
                 f"Probabilities{learned}",
@@ -167,41 +163,20 @@ class Policy(Displayed):
         if len(classes) != 2 or rule.loss._costs.varies_by_row:
             return ["Weigh each action's costs by the row's class probabilities, and take the least."]
         ranges = rule.loss._surcharged(classes, charges).thresholds()
-        lines = []
-        for action, low, high in ranges.itertuples():
-            if not high > low:
-                when = "never"
-            elif low == 0 and high == 1:
-                when = "always"
-            else:
-                span = (
-                    f"below {high:.4g}"
-                    if low == 0
-                    else f"above {low:.4g}"
-                    if high == 1
-                    else f"from {low:.4g} to {high:.4g}"
-                )
-                when = f"if {ranges.columns.name} is {span}"
-            lines.append(f"{quoted(action)} {when}")
-        return lines
-
-    def _charge_lines(self) -> list[str]:
-        rule = self._rule
-        actions: pd.Index = rule.loss._costs.numbers.index
-        lines = [
-            f"{rule.surcharges[action, k]:.4g} on {quoted(actions[action])} for {quoted(rule.classes[k])}, "
-            f"to keep that rate within {100 * rate:g}%"
-            for action, k, rate in rule.limits
+        return [
+            f"{quoted(action)} {_when(str(ranges.columns.name), low, high)}"
+            for action, low, high in ranges.itertuples()
         ]
-        for action in np.flatnonzero(rule.prices):
-            price = rule.prices[action]
-            name = quoted(actions[action])
-            lines.append(
-                f"{name} has no places"
-                if price >= _NEVER
-                else f"{price:.4g} on {name}, as the price of a place"
-            )
-        return lines
+
+
+def _when(probability: str, low: float, high: float) -> str:
+    if not high > low:
+        return "never"
+    if low == 0:
+        return "always" if high == 1 else f"if {probability} is below {high:.4g}"
+    if high == 1:
+        return f"if {probability} is above {low:.4g}"
+    return f"if {probability} is from {low:.4g} to {high:.4g}"
 
 
 def load(path: str | PathLike[str]) -> Fit | Policy:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmdecide._decisions.frozen import Promise
+from pmdecide._decisions.frozen import FrozenRule
 from pmdecide._decisions.left_out import LeftOutPredictions
 from pmdecide._decisions.predictions import Predictions
 from pmdecide._decisions.problem import Problem
@@ -49,14 +49,14 @@ class Subject:
         problem: The problem and its solution.
         given_truth: The true classes, if the user passed them.
         notes: What there is to say about the batch as a whole.
-        promise: What the policy behind the decisions promised when it was frozen, if there is one.
+        frozen: The policy behind the decisions, if there is one.
         has_drifted: Whether the batch is no mix of the training classes.
     """
 
     problem: Problem
     given_truth: Column | None = None
     notes: tuple[str, ...] = ()
-    promise: Promise | None = None
+    frozen: FrozenRule | None = None
     has_drifted: bool = False
 
     @property
@@ -102,7 +102,8 @@ class Subject:
         """What the decisions cost; None if there are no rows."""
         if not self.n_rows:
             return None
-        return Evaluation(self.problem, self.cases, self._can_be_reweighted(), promise=self.promise)
+        promise = None if self.frozen is None else self.frozen.promise
+        return Evaluation(self.problem, self.cases, self._can_be_reweighted(), promise=promise)
 
     @cached_property
     def actions(self) -> list[Action]:

@@ -14,7 +14,7 @@ import numpy as np
 from pmdecide._data.features import LARGEST_VALUE, Block
 from pmdecide._data.levels import MISSING
 from pmdecide._data.schema import IS_BLANK, IS_FILLED
-from pmdecide._decisions.measuring.outcomes import ImaginedOutcomes, rows_at_once
+from pmdecide._decisions.measuring.outcomes import ImaginedOutcomes, distinct_rows, rows_at_once
 from pmdecide._decisions.prevalence import some_rows
 from pmdecide._decisions.problem import Problem
 from pmdecide._math.arrays import Floats, Ints
@@ -117,7 +117,8 @@ def value_of_measuring(problem: Problem, predictions: ModelPredictions, features
     if len(missing) and len(features) == 1:
         values[missing] = _value_of_one(problem, predictions, density, features[0], missing)
     elif len(missing):
-        values[missing] = _value_of_panel(problem, predictions, features, missing)
+        distinct, copies = distinct_rows(predictions.rows, problem.costs, missing)
+        values[missing] = _value_of_panel(problem, predictions, features, distinct)[copies]
     return values
 
 
@@ -159,13 +160,14 @@ def _value_of_panel(
 
     def integrate(part: slice) -> None:
         rows = missing[part]
-        outcomes = ImaginedOutcomes(fitted, model, predictions.rows.block(rows), features)
+        outcomes = ImaginedOutcomes(fitted, model, predictions.rows.block(rows), features, len(missing))
         likelihoods = added_evidence(outcomes.probabilities(()), outcomes.probabilities(features))
         values[part] = _savings(
             problem, rows, problem.probabilities[:, rows, None] * likelihoods.transpose(1, 0, 2)
         )
 
-    for_blocks(integrate, len(missing), rows_at_once(fitted, features), problem.progress_label("Measuring"))
+    block_size = rows_at_once(fitted, features, len(missing))
+    for_blocks(integrate, len(missing), block_size, problem.progress_label("Measuring"))
     return values
 
 

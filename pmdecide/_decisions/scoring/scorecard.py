@@ -87,9 +87,9 @@ class Scorecard:
         columns["difference_low"], columns["difference_high"] = interval_around(
             tally.difference_draws, difference
         )
-        if self.problem.has_capacity:
+        if self.problem.has_capacity or self.problem.frozen_prices is not None:
             columns["within_capacity"] = self._within_capacity()
-        if self.problem.rate_limits is not None:
+        if self.problem.limits:
             columns["within_limits"] = self._within_limits()
         if self.basis == "outcomes and model":
             columns |= cost_bounds(self.problem, self.cases, self.policies, self.reweighted)._asdict()
@@ -129,14 +129,15 @@ class Scorecard:
         used = np.array(
             [np.bincount(actions, minlength=len(places)) for actions in self._all_policies.actions]
         )
+        if self.problem.frozen_prices is not None:  # a policy knows only the places that it fills
+            places = np.where(self.problem.frozen_prices > 0, used[THIS_RULE], np.inf)
         return np.all(used <= places, axis=1)
 
     def _within_limits(self) -> Bools:
         """Whether each policy's rates on these cases keep to the limits."""
-        assert self.problem.rate_limits is not None
         masses = self.estimator.masses()
         is_within = np.ones(len(self.policies), bool)
-        for action, k, rate in self.problem.rate_limits.limits:
+        for action, k, rate in self.problem.limits:
             broken = np.array([masses[k] @ (actions == action) for actions in self.policies.actions])
             is_within &= broken <= (rate + TIE) * masses[k].sum() + TINY
         return is_within
