@@ -36,6 +36,6 @@ def test_filled_cells_do_not_leak_a_rows_label(share, monkeypatch):
     for seed in range(8):
         rng = np.random.default_rng(seed)
         noise = pd.DataFrame(rng.normal(size=(60, 12))).assign(kind=["a", "b"] * 30)
-        fit = pmd.fit(with_gaps(noise, share, seed), "kind", pmd.Gaussian("shared"))
+        fit = pmd.fit(with_gaps(noise, share, seed), "kind", pmd.Gaussian("shared"), draws=5)
         hits.append(np.mean(fit._fitted.leave_one_out().probabilities.argmax(axis=0) == np.arange(60) % 2))
     assert np.mean(hits) < 0.5 + 3 * np.std(hits, ddof=1) / np.sqrt(len(hits))

@@ -1,5 +1,7 @@
 """From log likelihoods and prevalences to class probabilities."""
 
+import math
+
 import numpy as np
 
 from pmdecide._math.arrays import TINY, Floats
@@ -18,7 +20,7 @@ def safe_log(values: Floats) -> Floats:
 
 def least_probability(values: Floats) -> float:
     """The smallest positive probability that `class_probabilities` gives in the precision of `values`."""
-    return float(np.exp(_LOG_FLOOR_SINGLE if values.dtype == np.float32 else _LOG_FLOOR_DOUBLE))
+    return math.exp(_LOG_FLOOR_SINGLE if values.dtype == np.float32 else _LOG_FLOOR_DOUBLE)
 
 
 def class_probabilities(
@@ -33,11 +35,12 @@ def class_probabilities(
     stacked = scores if scores.ndim == 3 else scores[:, None, :]
     dtype = scores.dtype.type
     log_prevalence = safe_log(prevalence).reshape(len(scores), -1)
-    n_draws = max(log_prevalence.shape[1], np.size(inverse_temperature))
-    offsets = np.full((len(scores), n_draws), log_prevalence, dtype)
-    factors = np.full(n_draws, inverse_temperature, dtype)
+    factors = np.array(inverse_temperature, dtype, ndmin=1)
+    n_draws = max(log_prevalence.shape[1], len(factors))
+    offsets = log_prevalence.astype(dtype).repeat(n_draws // log_prevalence.shape[1], axis=1)
+    factors = factors.repeat(n_draws // len(factors))
     floor = least_probability(scores)
-    shift_to_peak(stacked, factors, offsets, dtype(np.log(floor)))
+    shift_to_peak(stacked, factors, offsets, dtype(math.log(floor)))
     np.exp(stacked, out=stacked)
     normalise(stacked, dtype(2 * floor))
     return scores

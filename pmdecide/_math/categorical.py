@@ -49,7 +49,7 @@ def add_level_scores(scores: Floats, log_tables: Iterable[Floats], codes: Iterab
     Each feature has a table from `log_level_table`, and its rows' codes `(n,)`.
     """
     for log_table, column in zip(log_tables, codes, strict=True):
-        scores += np.take(log_table, column, axis=1)
+        scores += log_table.take(column, axis=1)
     return scores
 
 

@@ -1,5 +1,6 @@
 """Normal and Student-t densities in closed form. A NaN cell is integrated out exactly."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -155,7 +156,22 @@ class MultivariateT:
         return Distances(squared, log_det, n_observed)
 
     def log_density(self, x: Floats) -> Floats:
+        if x.shape[1] == 1 and len(x) and self.dof is not None and not self.uncorrelated:
+            # For a lone row, working out the constants would take most of the time.
+            squared = squared_distances(np.ascontiguousarray(x), *self._kernel_arguments)
+            if not math.isnan(squared[0, 0]):
+                peak, power, scale = self._radial_constants
+                return peak - power * np.log1p(squared / scale)
         return radial_log_density(*self.distances(x), self.dof)
+
+    @cached_property
+    def _radial_constants(self) -> tuple[Floats, Floats, Floats]:
+        """For a complete row: the log density at the mean, the power of its fall, and the scale of its distance."""
+        assert self.dof is not None
+        d = self.mean.shape[1]
+        inflation = 1.0 if self.inflation is None else self.inflation
+        peak = student_log_constant(self.dof, d) - (self._log_det + d * np.log(inflation)) / 2
+        return peak, (self.dof + d) / 2, self.dof * inflation
 
     def normal_log_density(self, x: Floats, components: slice) -> Floats:
         """Of only these `components`, taken as normal. Under correlation, `x` must be complete and C-ordered."""

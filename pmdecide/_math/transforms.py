@@ -1,5 +1,6 @@
 """Monotone transforms of single features. Each takes and gives arrays `(d, n)`, and passes NaN through."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from pmdecide._math.arrays import TINY, Floats, Ints
+from pmdecide._math.blocks import slices
 from pmdecide._math.disclosure import FEWEST_ROWS
 from pmdecide._math.kernels import broken_lines
 
@@ -128,7 +130,7 @@ class PowerTransform:
         y = x.copy()
         y[self.logged] = np.log(x[self.logged])
         n_parts = max(1, len(self.powered) * x.shape[1] // _CELLS_IN_CACHE)
-        for part in np.array_split(np.arange(len(self.powered)), n_parts):
+        for part in slices(len(self.powered), math.ceil(len(self.powered) / n_parts) or 1):
             y[self.powered[part]] = _yeo_johnson(self._standardised(x, part), self.power[part, None])
         return y
 

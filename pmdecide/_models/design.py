@@ -139,7 +139,7 @@ class Design:
     def matrix(self, block: Block) -> Floats:
         """The design matrix, `(d, n)`. It may be `block`'s own array."""
         x = self._numbers(block)
-        if isinstance(self.transform, PowerTransform):
+        if isinstance(self.transform, PowerTransform) and len(self.transform.logged):
             self._refuse_non_positive(x, self.transform.logged)
         if self.transform is not None:
             x = self.transform(x)

@@ -1,5 +1,6 @@
 """A calibrated model's answer to rows that have fewer features than its training rows had."""
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -57,7 +58,7 @@ def observed_before_encoding(design: Design, block: Block) -> Bools:
 
 def is_complete(block: Block) -> bool:
     """Two reductions are quicker than a look at each cell."""
-    return not np.isnan(block.numbers.max(initial=0.0)) and bool(block.codes.min(initial=0) >= 0)
+    return not math.isnan(block.numbers.max(initial=0.0)) and not (block.codes.size and block.codes.min() < 0)
 
 
 def any_has_few(sizes: Ints, usual_size: int) -> bool:

@@ -14,6 +14,8 @@ from quality import SUITES, load
 from timing import gaussian_table, named, readable, seconds
 
 import pmdecide as pmd
+from pmdecide._models.predictions import ModelPredictions
+from pmdecide._public.drift import batch_test
 
 BATCH_ROWS = 500
 
@@ -89,6 +91,7 @@ def times():
         "modeldata/credit_data Status",
         "DAAG/spam7 yesno",
         "MASS/fgl type",
+        "palmerpenguins/penguins species",
     ):
         name, X, y = load(entry, numbers_only=False)
         fit = pmd.fit(X, y, random_seed=0, progressbar=False)
@@ -100,8 +103,11 @@ def times():
         fit = pmd.fit(named(X[:5000]), y[:5000], model, random_seed=0, progressbar=False)
         for n in (10_000, 100_000, 1_000_000):
             new = named(X[5000 : 5000 + n])
-            test, whole = seconds(lambda: fit.drift(new).ok), seconds(lambda: fit.decide(new))
-            print(f"{model}, {n:,} rows: drift {readable(test)}, decide {readable(whole)}")
+            read = ModelPredictions.read(fit._fitted, new)
+            test, whole = seconds(lambda: batch_test(read)), seconds(lambda: fit.decide(new))
+            print(
+                f"{model}, {n:,} rows: the test for drift {readable(test)}, all of decide {readable(whole)}"
+            )
 
 
 if __name__ == "__main__":
