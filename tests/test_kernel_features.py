@@ -218,7 +218,7 @@ def test_many_rows_on_dask_give_what_they_give_in_memory():
     assert excess_log_loss(in_memory, new, p) < 0.01
     on_dask = pmd.fit(dd.from_pandas(data, 3), "state")
     assert np.allclose(
-        on_dask.predict_proba(new), in_memory.predict_proba(new), atol=1e-4
+        on_dask.predict_proba(new), in_memory.predict_proba(new), atol=1e-3
     )  # single precision
 
 

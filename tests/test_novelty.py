@@ -55,7 +55,7 @@ def test_known_parameters_give_the_tail_of_chi_squared():
     np.testing.assert_allclose(model.novelty(x), stats.chi2.sf(squared, 2), rtol=1e-3)
 
 
-@pytest.mark.parametrize("model", [None, pmd.Gaussian(transform="yeo-johnson"), pmd.Mixture(2)], ids=repr)
+@pytest.mark.parametrize("model", [None, pmd.Gaussian(transform="power"), pmd.Mixture(2)], ids=repr)
 def test_every_model_gives_the_same_values_after_loading(model, tmp_path):
     train = fish(sizes={"pike": 60, "bream": 40, "carp": 50})
     new = with_gaps(fish(1), 0.2)

@@ -72,6 +72,8 @@ def test_one_row_in_any_form_is_read_as_in_its_batch(fit):
     batch.loc[600:603, "lake"] = [" north", None, "pond", np.nan]
     batch.loc[604:606, "x0"] = ["9.5", None, 11]
     expected = policy.decide(batch).risks
+    as_arrays = {name: np.array(cell) for name, cell in batch.loc[620].items()}
+    np.testing.assert_allclose(policy.decide(as_arrays).risks.iloc[0], expected.loc[620], rtol=1e-5)
     for name, row in batch.iterrows():
         for form in (row, row.to_dict(), batch.loc[[name]]):
             np.testing.assert_allclose(policy.decide(form).risks.iloc[0], expected.loc[name], rtol=1e-5)
@@ -102,6 +104,14 @@ def test_it_prints_its_thresholds_costs_and_charges(fit):
     assert "'treat' if P(ill) is above 0.1" in repr(plain)
     text = repr(fit.decide(NEW, BY_WEIGHT, capacity={"sell": 100, "ask": 0}).policy())
     assert "weight" in text and "on 'sell', as the price of a place" in text and "'ask' has no places" in text
+
+
+def test_a_batch_of_one_class_can_be_scored_as_it_is(fit):
+    policy, pike = fit.decide(NEW, **RULES["a stated prevalence"]).policy(), NEW[NEW["kind"] == "pike"]
+    with pytest.raises(ValueError, match="reweight=False"):
+        policy.evaluate(pike, "kind")
+    costs = policy.decide(pike).actions.map(lambda action: COSTS[action]["pike"])
+    assert policy.evaluate(pike, "kind", reweight=False).cost == pytest.approx(costs.mean())
 
 
 def test_what_belongs_to_one_batch_is_not_frozen(fit):

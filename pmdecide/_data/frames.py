@@ -53,8 +53,8 @@ def as_pandas(data: Any) -> Any:
         return data
     if is_dask(data):
         raise TypeError(
-            "Only the rows of `fit`, `update`, `predict_proba`, `predict` and `decide` may be on Dask. "
-            "Call `.compute()` first."
+            "Only the rows of `fit`, `update`, `predict_proba`, `predict`, `novelty` and `decide` may be on "
+            "Dask. Call `.compute()` first."
         )
     import narwhals as nw
 
@@ -100,7 +100,8 @@ def is_one_value(value: object) -> bool:
 
 def as_one_row(cells: Mapping[Label, object]) -> pd.DataFrame:
     """Its columns hold objects, since finding a type for each would take longer than deciding."""
-    row = np.fromiter(cells.values(), object, len(cells))[None]
+    values = (cell[()] if isinstance(cell, np.ndarray) else cell for cell in cells.values())
+    row = np.fromiter(values, object, len(cells))[None]
     names = pd.Index(list(cells), object, tupleize_cols=False)
     return _with_tidy_names(pd.DataFrame(row, pd.RangeIndex(1), names, object, copy=False))
 

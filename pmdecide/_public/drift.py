@@ -1,6 +1,7 @@
 """`Drift`: whether a batch has changed since training, and where."""
 
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,10 @@ class Drift(Displayed):
             )
         self._test = test
         self._predictions = predictions
-        self._loss = loss
+        self._problem = Problem.solve(predictions, loss, frame=predictions.rows.frame)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("`if fit.drift(rows)` could be read either way. Test its `.ok`, or its `.changed`.")
 
     @property
     def ok(self) -> bool:
@@ -87,10 +91,6 @@ class Drift(Displayed):
             'is blank in 100% of rows, where 1% is expected'
         """
         return by_label(self._table)
-
-    @cached_property
-    def _problem(self) -> Problem:
-        return Problem.solve(self._predictions, self._loss, frame=self._predictions.rows.frame)
 
     @cached_property
     def _table(self) -> pd.DataFrame:

@@ -89,6 +89,7 @@ class Policy(Displayed):
         new: Table,
         truth: Column,
         *,
+        reweight: bool = True,
         by: Column | None = None,
         weights: Column | None = None,
         groups: Column | None = None,
@@ -98,6 +99,7 @@ class Policy(Displayed):
         Args:
             new: The rows.
             truth: Their true classes, as for `Decisions.evaluate`.
+            reweight: As for `Decisions.evaluate`.
             by: As for `Decisions.evaluate`.
             weights: As for `Decisions.evaluate`.
             groups: As for `Decisions.evaluate`.
@@ -111,7 +113,7 @@ class Policy(Displayed):
             >>> policy.evaluate(birds[200:], "species").as_promised
             True
         """
-        return self.decide(new).evaluate(truth, by=by, weights=weights, groups=groups)
+        return self.decide(new).evaluate(truth, reweight=reweight, by=by, weights=weights, groups=groups)
 
     def save(self, path: str | PathLike[str], *, allow_few_rows: bool = False) -> None:
         """Write one netCDF file, which `load` opens. As with a fit, it holds no code and no training row.
