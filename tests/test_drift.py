@@ -150,6 +150,37 @@ def test_the_report_shows_drift_under_any_prevalence(fit, prevalence, tmp_path):
     assert "Do not act on this yet" in page and "in 100% of rows" in page
 
 
+def test_a_few_blanks_fewer_are_no_drift():
+    rows = loans(4000, 0)
+    fit = pmd.fit(rows.assign(age=rows["age"].mask(rows.index % 25 == 0)), "status", pmd.Gaussian(), draws=5)
+    assert fit.drift(loans(3000, 1)).ok
+
+
+def test_a_constant_level_raises_no_alarm():
+    fit = pmd.fit(loans(600, 0).assign(site="A"), "status", pmd.Gaussian(), draws=5)
+    assert not any("site" in fit.drift(loans(100, seed).assign(site="A")).changed for seed in range(150))
+
+
+def test_a_batch_may_come_with_or_without_the_training_weights():
+    def weights(rows):
+        return np.where(rows["job"] == "part time", 8.0, 1.0)
+
+    sample, more = loans(2000, 0), loans(4000, 1)
+    fit = pmd.fit(sample, "status", weights=weights(sample), draws=5)
+    assert fit.drift(more).ok
+    assert fit.drift(more.sample(1000, weights=weights(more), replace=True, random_state=0)).ok
+    assert fit.drift(more.assign(records="no")).changed == ["records"]
+
+
+@pytest.mark.filterwarnings("ignore::pmdecide.DataWarning")
+def test_a_batch_may_resemble_the_unlabelled_rows():
+    rows = loans(1500, 0)
+    is_labelled = rows["noise"] > 0
+    others = rows[~is_labelled].drop(columns="status")
+    fit = pmd.fit(rows[is_labelled], "status", pmd.Gaussian(), unlabelled=others, draws=5)
+    assert fit.drift(loans(1000, 1)).ok
+
+
 def test_an_update_keeps_the_test_right(fit):
     updated = fit.update(loans(2000, 2), "status")
     assert updated.drift(loans(1000, 3)).ok

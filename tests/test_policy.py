@@ -91,6 +91,14 @@ def test_a_price_fills_about_as_many_places_in_a_like_batch():
     assert low - 1e-4 <= threshold <= high + 1e-4
 
 
+def test_rows_that_tie_for_the_last_places_go_without_them(fit):
+    outsourced = COSTS | {"outsource": {kind: cost + 0.1 for kind, cost in COSTS["sell"].items()}}
+    decisions = fit.decide(NEW, outsourced, capacity={"sell": 5})
+    with pytest.warns(pmd.DataWarning, match="cannot give 5 rows the 'sell'"):
+        policy = decisions.policy()
+    assert policy.decide(NEW).actions.equals(decisions.actions.replace("sell", "outsource"))
+
+
 def test_rivals_that_break_the_frozen_constraints_are_marked(fit, tmp_path):
     decisions = fit.decide(NEW, **RULES["both"]).policy().decide(NEW)
     rivals = decisions.evaluate("kind").policies

@@ -17,11 +17,13 @@ from pmdecide._decisions.scoring.cases import Cases
 from pmdecide._decisions.scoring.promise import mean_cost
 from pmdecide._math.arrays import Floats
 from pmdecide._math.assignment import central_prices
-from pmdecide._messages import quoted
+from pmdecide._math.risk import first_least
+from pmdecide._messages import counted, listed, quoted, warn
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._types import Label
 
 _CLOSED = 1e30  # the price of an action that has no place at all; it is finite in single precision
+_TIED = 1e-6  # as a share of the greatest risk; probabilities may be in single precision
 _LEAST_ROWS_TO_REWEIGHT = 30
 
 
@@ -123,8 +125,26 @@ def _prices(problem: Problem) -> Floats:
     is_open = problem.places > 0
     prices = np.full(len(is_open), _CLOSED)
     chosen = (np.cumsum(is_open) - 1)[problem.chosen]
-    prices[is_open] = central_prices(problem.charged_risks[is_open], chosen)
+    risks = problem.charged_risks[is_open]
+    prices[is_open] = central_prices(risks, chosen)
+    # Rows that tie at the price cannot be split by it. They all go without, so that the capacity holds.
+    nudge = _TIED * np.abs(risks).max() * (prices > 0)
+    with_ties_in = (problem.charged_risks + (prices - nudge)[:, None]).argmin(axis=0)
+    if (np.bincount(with_ties_in, minlength=len(prices)) > problem.places).any():
+        prices += nudge
+        _warn_if_actions_change(problem, prices)
     return prices
+
+
+def _warn_if_actions_change(problem: Problem, prices: Floats) -> None:
+    is_changed = first_least(problem.charged_risks + prices[:, None]) != problem.chosen
+    if is_changed.any():
+        warn(
+            f"The policy cannot give {counted(is_changed.sum(), 'row')} the "
+            f"{listed(problem.actions[np.unique(problem.chosen[is_changed])])} of these decisions: more rows gain "
+            "equally from a place than there are places, and no price can split them. To fill every place, call "
+            "`policy.fit.decide` with the `capacity` on each batch."
+        )
 
 
 def _promise(problem: Problem) -> Promise | None:

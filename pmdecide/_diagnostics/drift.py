@@ -29,6 +29,8 @@ _SUM_TO_ONE = 1e3  # the weight, in least squares, of the equation that the shar
 _MOST_REFITS = 20  # after so many columns, the others are judged by the last mix
 _NEARLY = 0.7  # a plainer statistic describes a column if it moves by this share of the greatest move
 _MOST_EFFECT = 2.0
+_ROUNDING = 1e-12
+_WEIGHT_OF_FEWER_BLANKS = 0.5  # fuller rows do little harm, unless their blanks are evidence
 _SEED = 0
 
 
@@ -66,6 +68,7 @@ def _binomial_deviance(first: Floats, n_first: float, second: Floats, n_second: 
     """The G statistic for two shares, of so many rows each (Sokal and Rohlf, 1981)."""
     second = second.clip(0, 1)
     pooled = (n_first * first + n_second * second) / (n_first + n_second)
+    pooled = pooled.clip(_ROUNDING, 1 - _ROUNDING)
     divergences = [special.kl_div(p, pooled) + special.kl_div(1 - p, 1 - pooled) for p in (first, second)]
     return 2 * np.maximum(n_first * divergences[0] + n_second * divergences[1], 0.0)
 
@@ -87,6 +90,8 @@ class BatchTest:
         own_variances = np.einsum("sn,sn->s", values, values) / values.shape[1] - self._observed**2
         self._variances = np.maximum(profile.variances, own_variances)
         self._second = np.where(profile.kinds == Kind.PAIR, profile.details, profile.features)
+        evidence = [schema.features.index(name) for panel in schema.blanks.values() for name in panel]
+        self._is_plain_blank = (profile.kinds == Kind.BLANK) & ~self._involves(evidence)
 
         is_used = ~self._involves([schema.features.index(name) for name in unmeasured])
         self._critical = -special.ndtri(_FALSE_ALARM / (2 * max(int(is_used.sum()), 1)))
@@ -116,7 +121,7 @@ class BatchTest:
         from scipy.optimize import nnls  # slow to import
 
         profile = self._profile
-        has_rows = profile.class_sizes > 0
+        has_rows = profile.sizes > 0
         means = profile.means[has_rows].T
         scale = np.sqrt(self._variances + np.finfo(float).eps)
         # Where nothing varied in training or in the batch, no mix can explain a difference.
@@ -131,12 +136,13 @@ class BatchTest:
         expected = means @ shares
         difference = self._observed - expected
         effect = difference / np.sqrt(self._variances + difference**2 / 4 + np.finfo(np.float32).eps)
-        n_training = 1 / (shares**2 / profile.class_sizes[has_rows]).sum()
+        n_training = 1 / (shares**2 / profile.sizes[has_rows]).sum()
         error = np.sqrt(1 / self._n_rows + 1 / n_training)
         # A level that takes all rows, or none, is far clearer than its variance suggests.
         levels = profile.kinds == Kind.LEVEL
         deviance = _binomial_deviance(self._observed[levels], self._n_rows, expected[levels], n_training)
         effect[levels] = np.sign(difference[levels]) * np.minimum(np.sqrt(deviance) * error, _MOST_EFFECT)
+        effect[self._is_plain_blank & (effect < 0)] *= _WEIGHT_OF_FEWER_BLANKS
         studentised = np.abs(effect) / np.sqrt(1 - leverage)
         return _Residuals(
             expected, effect, studentised / np.hypot(_TRIFLE, self._critical * error), studentised**2

@@ -145,7 +145,7 @@ def batch_test(predictions: ModelPredictions) -> BatchTest | None:
     return BatchTest(predictions.fitted.profile, predictions.fitted.schema, block, predictions.unmeasured)
 
 
-def drift_notice(test: BatchTest) -> str:
+def drift_notice(test: BatchTest, is_frozen: bool) -> str:
     """For a batch that has changed. A report leaves out the sentences that hold code."""
     moves = [test.move(feature) for feature in test.changed]
     findings = [f"{quoted(move.column)} {move.words}" for move in moves[:_MOST_COLUMNS_IN_A_NOTE]]
@@ -153,9 +153,10 @@ def drift_notice(test: BatchTest) -> str:
         findings.append(f"and {listed([move.column for move in moves[len(findings) :]])} moved too")
     return (
         "These rows have changed since training, in a way that no other mix of classes explains: "
-        f"{'; '.join(findings)}. {_remedy([move.column for move in moves])}"
+        f"{'; '.join(findings)}. {_remedy([move.column for move in moves], is_frozen)}"
     )
 
 
-def _remedy(columns: list[Label]) -> str:
-    return f"Mend the data, fit again if the change is real, or decide without it by `unmeasured={columns[:10]!r}`."
+def _remedy(columns: list[Label], is_frozen: bool = False) -> str:
+    without = "freeze decisions that do without it" if is_frozen else "decide without it"
+    return f"Mend the data, fit again if the change is real, or {without} by `unmeasured={columns[:10]!r}`."

@@ -19,7 +19,7 @@ def watched(problem: Problem, predictions: ModelPredictions, frozen: FrozenRule 
     """
     test = batch_test(predictions)
     if test is not None and test.changed:
-        notice = drift_notice(test)
+        notice = drift_notice(test, is_frozen=frozen is not None)
         if not predictions.was_warned_of:
             warn(notice)
         return Decisions(problem, (notice,), frozen, has_drifted=True)

@@ -61,9 +61,9 @@ def profile_to_stored(profile: Profile, schema: Schema) -> Group:
         "kinds": Variable(("statistic",), profile.kinds),
         "features": Variable(("statistic",), profile.features),
         "details": Variable(("statistic",), profile.details),
-        "means": Variable(("class", "statistic"), profile.means),
+        "means": Variable(("part", "statistic"), profile.means),
         "variances": Variable(("statistic",), profile.variances),
-        "class_sizes": Variable(("class",), profile.class_sizes),
+        "sizes": Variable(("part",), profile.sizes),
     }
     scores = transform_to_stored(profile.scores, schema.numeric)
     return Group({"worth_of_a_row": profile.worth_of_a_row}, variables) | scores
@@ -77,8 +77,8 @@ def profile_from_stored(group: Group) -> Profile:
         kinds=group.array("kinds", "statistic"),
         features=group.array("features", "statistic"),
         details=group.array("details", "statistic"),
-        means=group.array("means", "class", "statistic"),
+        means=group.array("means", "part", "statistic"),
         variances=group.array("variances", "statistic"),
-        class_sizes=group.array("class_sizes", "class"),
+        sizes=group.array("sizes", "part"),
         worth_of_a_row=group.setting("worth_of_a_row", float),
     )

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from pmdecide._data.dataset import SCREENING_SAMPLE_ROWS, Dataset, DataSource, DataSummary
-from pmdecide._data.features import Block
+from pmdecide._data.features import Block, FeatureTable
 from pmdecide._data.levels import MISSING
 from pmdecide._math.arrays import TINY, Floats, Ints
 from pmdecide._math.design_effect import design_effects
@@ -17,6 +17,7 @@ from pmdecide._math.transforms import NormalScores
 _MOST_SCORE = 2.5  # normal scores are cut here, so that no few rows can move a mean
 _EXTREME_SCORE = 5.0  # only values well outside the training range have more
 _LEAST_LEVEL_SHARE = 0.02  # rarer levels count together
+_LEAST_UNLABELLED_ROWS = 20
 _MOST_LEVELS = 20
 _LEAST_CORRELATION = 0.2  # of a pair that is watched, beyond what chance could give
 _CHANCE_CORRELATION = 4.0  # in standard errors, since the best of many pairs is chosen
@@ -38,16 +39,19 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """S statistics, none of which gives a row away.
+    """S statistics, none of which gives a row away, in P parts of the training rows.
+
+    The first parts are the classes. New rows may also come as the training rows were listed, without their
+    weights, or as the unlabelled ones did; so those are further parts.
 
     Attributes:
         scores: The numeric features' normal scores.
         kinds: Of each statistic, `(S,)`.
         features: The position in the schema of the feature that each is of, `(S,)`.
         details: A level's code, or a pair's second feature; otherwise the feature again. `(S,)`.
-        means: In each class, `(K, S)`, rounded to about half their standard error.
+        means: In each part, `(P, S)`, rounded to about half their standard error.
         variances: Over all rows, `(S,)`, roughly.
-        class_sizes: The independent rows `(K,)` behind the means.
+        sizes: The independent rows `(P,)` behind the means.
         worth_of_a_row: The independent rows that one row is worth, which is less than one for rows in groups.
     """
 
@@ -57,7 +61,7 @@ class Profile:
     details: Ints
     means: Floats
     variances: Floats
-    class_sizes: Floats
+    sizes: Floats
     worth_of_a_row: float
 
     @classmethod
@@ -76,38 +80,66 @@ class Profile:
         has_groups = sample.groups is not None
         worth = min(float(summary.class_counts.sum()) / summary.n_rows, 1.0) if has_groups else 1.0
         nothing = np.empty(0)
-        return cls(scores, kinds, features, details, nothing, nothing, nothing, worth)._measured(
-            sample, summary
+        empty = cls(scores, kinds, features, details, nothing, nothing, nothing, worth)
+        parts = [empty._measured(sample, summary)]
+        if sample.weights is not None:
+            parts.append(
+                empty._measured(replace(sample, weights=None, class_scale=None, units=None), summary)
+            )
+        if sample.unlabelled is not None and len(sample.unlabelled) >= _LEAST_UNLABELLED_ROWS:
+            parts.append(empty._of_unlabelled(sample.unlabelled))
+        means = np.vstack([part.means for part in parts])
+        variances = np.max([part.variances for part in parts], axis=0)
+        return replace(
+            empty, means=means, variances=variances, sizes=np.concatenate([part.sizes for part in parts])
         )
 
     def merged(self, earlier: DataSummary, more: DataSource, summary: DataSummary) -> Self:
-        """With `more` rows taken in, where the `earlier` ones are gone. `summary` counts both."""
+        """With `more` rows taken into the classes, where the `earlier` ones are gone. `summary` counts both."""
         added = self._measured(more.sample(SCREENING_SAMPLE_ROWS), summary)
-        share = np.where(added.class_sizes > 0, 1 - earlier.class_counts / (summary.class_counts + TINY), 0.0)
-        means = self.means + share[:, None] * (added.means - self.means)
-        errors = (1 - share) ** 2 / (self.class_sizes + TINY) + share**2 / (added.class_sizes + TINY)
-        class_sizes = np.where(summary.class_counts > 0, 1 / (errors + TINY), 0.0)
+        classes = slice(len(added.sizes))
+        means = self.means.copy()
+        sizes = self.sizes.copy()
+        share = np.where(added.sizes > 0, 1 - earlier.class_counts / (summary.class_counts + TINY), 0.0)
+        means[classes] += share[:, None] * (added.means - means[classes])
+        errors = (1 - share) ** 2 / (sizes[classes] + TINY) + share**2 / (added.sizes + TINY)
+        sizes[classes] = np.where(summary.class_counts > 0, 1 / (errors + TINY), 0.0)
         new_share = 1 - earlier.n_rows / summary.n_rows
         variances = self.variances + new_share * (added.variances - self.variances)
-        return replace(self, means=means, variances=variances, class_sizes=class_sizes)
+        return replace(self, means=means, variances=variances, sizes=sizes)
 
     def _measured(self, sample: Dataset, summary: DataSummary) -> Self:
-        values = self.values(_as_given(sample))
-        values[(self.kinds == Kind.EXTREME) & are_few(np.count_nonzero(values, axis=1))] = 0.0
         weights = (sample.labels == np.arange(len(sample.classes))[:, None]) * sample.given_weights
         totals = weights.sum(axis=1)
         units = sample.with_units().units
         assert units is not None
         effects = design_effects(sample.given_weights, units.with_copies, sample.labels, len(totals))
         sizes = np.minimum(totals / effects, summary.class_counts)
-        sizes = np.maximum(sizes, np.sign(totals))
+        return self._of_parts(
+            self._concealed_values(_as_given(sample)), weights, np.maximum(sizes, np.sign(totals))
+        )
+
+    def _of_unlabelled(self, rows: FeatureTable) -> Self:
+        values = self._concealed_values(
+            replace(rows, fences=None).block(rows.evenly_spaced(SCREENING_SAMPLE_ROWS))
+        )
+        weights = np.ones((1, values.shape[1]))
+        return self._of_parts(values, weights, weights.sum(axis=1))
+
+    def _concealed_values(self, block: Block) -> Floats:
+        values = self.values(block)
+        values[(self.kinds == Kind.EXTREME) & are_few(np.count_nonzero(values, axis=1))] = 0.0
+        return values
+
+    def _of_parts(self, values: Floats, weights: Floats, sizes: Floats) -> Self:
+        """From the statistics' `values` `(S, n)`, and the rows' `weights` `(P, n)` in each part."""
         variances = values.var(axis=1).astype(float)
         steps = power_of_two_below(
             np.sqrt(variances / np.maximum(sizes, 1)[:, None]) / 2 + np.finfo(float).eps
         )
-        means = np.round(weights @ values.T / (totals[:, None] + TINY) / steps) * steps
+        means = np.round(weights @ values.T / (weights.sum(axis=1, keepdims=True) + TINY) / steps) * steps
         rough_variances = np.exp2(np.round(4 * np.log2(variances + TINY)) / 4) * (variances > 0)
-        return replace(self, means=means, variances=rough_variances, class_sizes=sizes)
+        return replace(self, means=means, variances=rough_variances, sizes=sizes)
 
     def values(self, block: Block) -> Floats:
         """Each statistic in each row, `(S, n)`. A blank cell has a normal score of zero, and no level."""
