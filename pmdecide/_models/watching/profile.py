@@ -89,7 +89,7 @@ class Profile:
         if sample.unlabelled is not None and len(sample.unlabelled) >= _LEAST_UNLABELLED_ROWS:
             parts.append(empty._of_unlabelled(sample.unlabelled))
         means = np.vstack([part.means for part in parts])
-        variances = np.max([part.variances for part in parts], axis=0)
+        variances = np.vstack([part.variances for part in parts]).max(axis=0)
         return replace(
             empty, means=means, variances=variances, sizes=np.concatenate([part.sizes for part in parts])
         )
