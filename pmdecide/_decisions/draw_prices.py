@@ -8,7 +8,7 @@ import numpy as np
 
 from pmdecide._decisions.problem import Problem
 from pmdecide._math.arrays import Floats, Ints
-from pmdecide._math.assignment import clearing_prices
+from pmdecide._math.assignment import CLOSED_PRICE, clearing_prices
 from pmdecide._math.blocks import for_blocks, in_parallel, rows_per_block, slices
 from pmdecide._math.risk import runners_up
 
@@ -16,7 +16,6 @@ _MOST_ROWS_TAKEN_WHOLE = 2000
 _SAMPLE_ROWS = 600  # the prices' own error is then about a tenth of the spread of one row's risk
 _MOST_DRAWN_RISKS = 2**25  # 134 MB
 _LEAST_SAMPLE_ROWS = 50
-_CLOSED = 1e30  # the price of an action that has no place at all; it is finite in single precision
 
 
 def prices_by_draw(problem: Problem) -> Floats:
@@ -41,7 +40,7 @@ def prices_by_draw(problem: Problem) -> Floats:
     spare = problem.places - np.bincount(problem.chosen, minlength=n_actions)
     places = np.bincount(problem.chosen[rows], weights, n_actions) + spare
     places[(problem.places == 0) | (problem.places >= problem.n_rows)] = np.inf
-    start = np.minimum(problem.prices, _CLOSED)
+    start = np.minimum(problem.prices, CLOSED_PRICE)
     parts = slices(n_draws, rows_per_block(len(rows), least=1))
     return np.hstack(
         list(in_parallel(lambda part: clearing_prices(risks[:, part], weights, places, start), parts))

@@ -16,13 +16,12 @@ from pmdecide._decisions.rate_limits import Limit
 from pmdecide._decisions.scoring.cases import Cases
 from pmdecide._decisions.scoring.promise import mean_cost
 from pmdecide._math.arrays import Floats
-from pmdecide._math.assignment import central_prices
+from pmdecide._math.assignment import CLOSED_PRICE, central_prices
 from pmdecide._math.risk import first_least
 from pmdecide._messages import counted, listed, quoted, warn
 from pmdecide._models.predictions import ModelPredictions
 from pmdecide._types import Label
 
-_CLOSED = 1e30  # the price of an action that has no place at all; it is finite in single precision
 _TIED = 1e-6  # as a share of the greatest risk; probabilities may be in single precision
 _LEAST_ROWS_TO_REWEIGHT = 30
 
@@ -94,7 +93,7 @@ class FrozenRule:
             for action, k, rate in self.limits
         ]
         for action, price in zip(actions, self.prices, strict=True):
-            if price >= _CLOSED:
+            if price >= CLOSED_PRICE:
                 lines.append(f"{quoted(action)} has no places")
             elif price:
                 lines.append(f"{price:.4g} on {quoted(action)}, as the price of a place")
@@ -121,9 +120,9 @@ def model_behind(problem: Problem) -> ModelPredictions:
 
 def _prices(problem: Problem) -> Floats:
     if not problem.has_capacity:
-        return np.where(problem.places > 0, 0.0, _CLOSED)
+        return np.where(problem.places > 0, 0.0, CLOSED_PRICE)
     is_open = problem.places > 0
-    prices = np.full(len(is_open), _CLOSED)
+    prices = np.full(len(is_open), CLOSED_PRICE)
     chosen = (np.cumsum(is_open) - 1)[problem.chosen]
     risks = problem.charged_risks[is_open]
     prices[is_open] = central_prices(risks, chosen)

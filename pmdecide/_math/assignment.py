@@ -12,6 +12,8 @@ import numpy as np
 from pmdecide._math.arrays import Floats, Ints
 from pmdecide._math.risk import first_least, risks_of
 
+CLOSED_PRICE = 1e30  # of an action that has no place at all; it is finite in single precision
+
 _TYPICAL_MARGIN = 1e4  # risks are scaled to this, far above the solver's absolute tolerance
 _TOLERANCE = 1e-6  # scaled risks that differ by less are equal, as far as the solver can tell
 _LARGEST_RISK = 1e17  # the solver takes costs from 1e20 on to be infinite
